@@ -1,0 +1,1 @@
+"""Models that people really had trouble converting. Run them with `pytest --pyargs models_zoo`."""

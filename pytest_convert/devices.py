@@ -1,0 +1,47 @@
+"""Proving that CUDA works, since both runtimes fall back to the CPU without a word."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterable
+
+from pytest_convert.errors import SetupError, StageError
+from pytest_convert.results import Stage
+from pytest_convert.targets import Target
+from pytest_convert.workers.client import RemoteError
+
+
+def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
+    """What keeps each target off the GPU; empty when all of them can use it."""
+    missing = []
+    for target in targets:
+        try:
+            target.require_installed()
+            _probe(target)
+        except (SetupError, StageError) as error:
+            missing.append(f"{target.name}: {error}")
+    return missing
+
+
+def _probe(target: Target) -> None:
+    with contextlib.closing(target.server("cuda").fork()) as worker:
+        try:
+            patience = target.toolchain.options.patience
+            worker.call(Stage.LOAD, patience, "session.probe_cuda", runtime=target.runtime)
+        except RemoteError as error:
+            error.raise_if_setup(target.python)
+            raise SetupError(target.explain(*error.chain[0])) from None
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` would name each."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]
+    try:
+        command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        listed = subprocess.run(command, capture_output=True, check=True, text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return listed.stdout.split()

@@ -1,0 +1,53 @@
+"""Why a target failed. It runs only on a failure, and never replaces it with an error of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from pytest_convert.diagnose import blame, cures, divergence, pattern, reproducer, sources
+from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.errors import describe
+from pytest_convert.results import Diagnosis, Stage, Tool
+
+T = TypeVar("T")
+
+
+def diagnose(inquiry: Inquiry) -> Diagnosis:
+    clues: list[str] = []
+
+    def ask(question: str, answer: Callable[[], T]) -> T | None:
+        try:
+            return answer()
+        except Exception as error:
+            clues.append(f"could not find {question}: {describe(error)}")
+            return None
+
+    verdict = inquiry.failure.verdict
+    if verdict.stage is Stage.EXPORT:
+        return Diagnosis(Tool.EXPORTER)
+    if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
+        return Diagnosis(blame.suspect(inquiry))
+
+    found = ask("the tool at fault", lambda: blame.blame(inquiry)) or Diagnosis()
+    found = replace(found, pattern=ask("which sizes fail", lambda: pattern.describe(inquiry)))
+    site = None
+    if found.tool is Tool.EXPORTER:
+        from pytest_convert.diagnose import tracing
+
+        trace = tracing.Tracing(inquiry)
+        frozen = ask("what tracing froze", trace.frozen)
+        site = ask("the node", trace.site)
+        found = replace(found, frozen=frozen)
+        clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
+    elif inquiry.target.name not in inquiry.subject.artifacts:
+        site = ask("the node", lambda: divergence.site(inquiry))
+        found = replace(found, fixed_by=ask("a repair", lambda: cures.repairs(inquiry)) or ())
+    if site is not None:
+        node = ask("the node's source", lambda: sources.Sources(inquiry).describe(site))
+        found = replace(found, node=node)
+    if inquiry.job.kept is not None:
+        folder = ask("a reproducer", lambda: reproducer.write(inquiry, found.tool, site))
+        found = replace(found, reproducer=folder)
+    return replace(found, clues=(*found.clues, *clues))

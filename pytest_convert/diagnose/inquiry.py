@@ -1,0 +1,81 @@
+"""What is known about one failure, and the experiments that each question draws on."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_convert.compare.judge import Expected, Verdict
+from pytest_convert.errors import StageError
+from pytest_convert.graph import Graph
+from pytest_convert.job import Job
+from pytest_convert.reference.onnx_graph import all_values, plain_session
+from pytest_convert.search.course import Course
+from pytest_convert.search.shrink import Failure
+from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import Arrays
+from pytest_convert.subject import Subject
+from pytest_convert.targets.base import Artifact, Settings, Target
+from pytest_convert.targets.session import Session
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    job: Job
+    subject: Subject
+    course: Course
+    target: Target
+    trial: Trial | None
+    """None where the target had nothing to load."""
+    failures: Mapping[str, Failure]
+
+    @property
+    def failure(self) -> Failure:
+        return self.failures[self.target.name]
+
+    @property
+    def case(self) -> Case:
+        return self.failure.case or self.subject.oracle.signature.example
+
+    @property
+    def graph(self) -> Graph:
+        assert isinstance(self.subject.graph, Graph)
+        return self.subject.graph
+
+    @cached_property
+    def expected(self) -> Expected:
+        expected = self.subject.oracle.expected(self.case)
+        assert expected is not None
+        return expected
+
+    @cached_property
+    def values(self) -> Arrays:
+        """Every tensor of the graph on the failing input, as ONNX defines it."""
+        return all_values(self.job, self.graph, self.expected.arrays)
+
+    @cached_property
+    def plain(self) -> Verdict:
+        """The verdict on the export itself, with no optimizer or converter in the way."""
+        return self.judge(plain_session(self.job, self.graph))
+
+    def session(self, artifact: Artifact, settings: Settings | None = None) -> Session:
+        deployed = {**self.job.settings(self.target), **(settings or {})}
+        return Session(self.target, artifact, self.job.cell.device, deployed)
+
+    def prepare(self, graph: Graph, repairs: Sequence[str] | None = None) -> Artifact:
+        allowed = self.job.repairs if repairs is None else repairs
+        return self.target.prepare(graph, self.job.scratch(), allowed)
+
+    def judge(self, session: Session) -> Verdict:
+        with session:
+            return Trial(self.subject.oracle, session).repeat(self.case)
+
+    def passes_everything(self, session: Session) -> bool:
+        trial = Trial(self.subject.oracle, session)
+        with contextlib.suppress(StageError), session:
+            self.course.run([trial], [f.case for f in self.failures.values() if f.case])
+            return not trial.failed
+        return False

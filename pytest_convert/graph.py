@@ -1,0 +1,96 @@
+"""An ONNX file, with its graph at hand."""
+
+from __future__ import annotations
+
+import itertools
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import onnx_ir as ir
+
+from pytest_convert import files
+
+_ONE_FILE_LIMIT = 1 << 30
+
+
+@dataclass(frozen=True)
+class Graph:
+    path: Path
+
+    @classmethod
+    def save(cls, model: ir.Model, path: Path) -> Graph:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tensors = list(_tensors(model))
+        apart = sum(tensor.nbytes for tensor in tensors) > _ONE_FILE_LIMIT or any(
+            isinstance(tensor, ir.ExternalTensor) for tensor in tensors
+        )
+        ir.save(model, path, external_data=f"{path.name}.data" if apart else None)
+        return cls(path)
+
+    def load(self) -> ir.Model:
+        """A copy that the caller may change."""
+        return ir.load(self.path, format="protobuf")
+
+    @cached_property
+    def model(self) -> ir.Model:
+        return self.load()
+
+    @property
+    def opset(self) -> int | None:
+        return self.model.opset_imports.get("")
+
+    @property
+    def inputs(self) -> list[ir.Value]:
+        """The inputs that must be fed. Old files list their weights as inputs too."""
+        return [value for value in self.model.graph.inputs if not value.is_initializer()]
+
+    @property
+    def input_names(self) -> list[str]:
+        return [value.name or "" for value in self.inputs]
+
+    @property
+    def output_names(self) -> list[str]:
+        return [value.name or "" for value in self.model.graph.outputs]
+
+    @cached_property
+    def data_files(self) -> list[str]:
+        tensors = _tensors(self.model)
+        return sorted({str(t.location) for t in tensors if isinstance(t, ir.ExternalTensor)})
+
+    @cached_property
+    def digest(self) -> str:
+        return files.digest([self.path, *(self.path.parent / name for name in self.data_files)])
+
+    def copy(self, path: Path) -> Graph:
+        shutil.copyfile(self.path, path)
+        for name in self.data_files:
+            (path.parent / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(self.path.parent / name, path.parent / name)
+        return Graph(path)
+
+    def numbers(self) -> set[int]:
+        """The whole numbers in the graph that could be sizes: faults tend to sit beside them."""
+        found: set[int] = set()
+        for tensor in _tensors(self.model):
+            found.update(tensor.shape.numpy())
+            if tensor.size <= 8 and tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32):
+                found.update(tensor.numpy().ravel().tolist())
+        for attribute in _attributes(self.model):
+            if attribute.type is ir.AttributeType.INTS and attribute.name != "perm":
+                found.update(attribute.value)
+        return {abs(number) for number in found}
+
+
+def _attributes(model: ir.Model) -> Iterator[ir.Attr]:
+    graphs = itertools.chain([model.graph], model.functions.values())
+    nodes = (node for graph in graphs for node in ir.traversal.RecursiveGraphIterator(graph))
+    return (a for node in nodes for a in node.attributes.values() if not a.is_ref())
+
+
+def _tensors(model: ir.Model) -> Iterator[ir.TensorProtocol]:
+    for graph in model.graphs():
+        yield from (v.const_value for v in graph.initializers.values() if v.const_value is not None)
+    yield from (a.value for a in _attributes(model) if a.type is ir.AttributeType.TENSOR)

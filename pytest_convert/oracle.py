@@ -1,0 +1,120 @@
+"""The reference's answer for each case, and the checks that the test itself is sound."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from pytest_convert.compare import tolerance
+from pytest_convert.compare.judge import FEW, Calibration, Expected
+from pytest_convert.errors import UsageError
+from pytest_convert.reference import Reference, Rejected, rejection
+from pytest_convert.results import Sizes
+from pytest_convert.spec.signature import Case, Signature
+from pytest_convert.spec.tensor import at
+from pytest_convert.spec.values import ordinary_draw
+
+_WORK_OF_A_RUN = 5e7
+_WORK_OF_A_STEP = 1e6
+
+
+class Oracle:
+    def __init__(
+        self,
+        reference: Reference,
+        signature: Signature,
+        explicit: tolerance.Explicit,
+        generates: bool,
+    ) -> None:
+        self.reference, self.signature, self.generates = reference, signature, generates
+        arrays = signature.arrays(signature.example)
+        try:
+            survey = reference.survey(arrays)
+        except Rejected as error:
+            raise rejection.explain(reference, signature, signature.example, str(error)) from None
+        explicit.check(reference.output_names)
+        self._elements = max(1, sum(array.size for array in arrays.values()))
+        self._shown: set[int] = set()
+        self.expected = functools.lru_cache(maxsize=2)(self._expected)
+        precise = reference.precise(arrays) is not None
+        self.calibration = Calibration(survey, self._typical(), precise, explicit)
+        self.require_repeatable(signature.example)
+
+    @property
+    def method(self) -> str:
+        """Where the tolerance comes from."""
+        if self.calibration.explicit != tolerance.Explicit():
+            return "explicit"
+        return "float64" if self.calibration.precise else "perturbation"
+
+    def work(self, sizes: Sizes) -> float:
+        """What one input costs, in multiply-adds."""
+        survey = self.calibration.survey
+        fixed = _WORK_OF_A_RUN + _WORK_OF_A_STEP * survey.steps
+        if sizes.keys() != self.signature.space.dims.keys():
+            return fixed + survey.work
+        elements = sum(math.prod(tensor.shape(sizes)) for tensor in self.signature.tensors)
+        return fixed + survey.work * elements / self._elements
+
+    def time_limit(self, sizes: Sizes) -> float:
+        """Far more than the slowest machine needs for one run, so that only a hang reaches it."""
+        return 60 + self.work(sizes) / 2e8
+
+    def _expected(self, case: Case) -> Expected | None:
+        """None where the reference rejects unusual values, such as a matrix of zeros."""
+        arrays = self.signature.arrays(case)
+        try:
+            expected = Expected(self.reference, self.calibration, arrays, case.ordinary)
+        except Rejected as error:
+            if not case.ordinary:
+                return None
+            raise rejection.explain(self.reference, self.signature, case, str(error)) from None
+        for index, output in enumerate(expected.outputs):
+            if case.ordinary and index not in self._shown and not np.isnan(output).all():
+                self._shown.add(index)
+        return expected
+
+    @property
+    def vacuous(self) -> list[str]:
+        """The outputs that have been empty or all NaN on every input so far."""
+        return [n for i, n in enumerate(self.reference.output_names) if i not in self._shown]
+
+    def require_substance(self) -> None:
+        for name in self.vacuous:
+            raise UsageError(
+                f"output {name} of {self.reference.title} is empty or all NaN on every input, so a "
+                "pass would mean nothing. Give inputs that the model responds to: bounds or a "
+                "`make` in `inputs`, or real ones in `samples`"
+            )
+
+    def require_repeatable(self, case: Case) -> None:
+        first = self.expected(case)
+        try:
+            again = first.compare_rerun(self.reference.run(first.arrays)) if first else None
+        except Rejected as error:
+            raise rejection.explain(self.reference, self.signature, case, str(error)) from None
+        if again and not again.ok:
+            raise UsageError(
+                f"{self.reference.title} gives different outputs for the same input{at(case.sizes)}"
+                ", so it cannot be a reference. Turn off its randomness in eval mode, or pass its "
+                f"noise and state in as inputs.\n  {again.cause}"
+            )
+
+    def _typical(self) -> list[float]:
+        """Each output's usual scale, since one small output may be near zero by chance."""
+        sizes = self.signature.example.sizes
+        drawn = [Case.at(sizes, draw=ordinary_draw(turn)) for turn in range(8)]
+        scales = [0.0] * len(self.reference.output_names)
+        for case in drawn if self.generates else self.signature.sample_cases[:8]:
+            try:
+                outputs = self.reference.run(self.signature.arrays(case))
+            except Rejected:
+                continue
+            floats = [(i, o) for i, o in enumerate(outputs[: len(scales)]) if o.dtype.kind == "f"]
+            for index, output in floats:
+                scales[index] = max(scales[index], tolerance.typical_scale(output))
+            if all(output.size >= FEW for _, output in floats):
+                break
+        return scales

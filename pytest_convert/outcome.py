@@ -1,0 +1,46 @@
+"""A trial, summed up for the reports."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.results import Diagnosis, Outcome, Stage, Status
+from pytest_convert.search.trial import Trial
+
+
+def passed(trial: Trial) -> Outcome:
+    session, verdicts = trial.session, trial.verdicts.values()
+    samples = sum(case.sample is not None for case in trial.ran)
+    return Outcome(
+        status=Status.PASSED,
+        examples=len(trial.ran) - samples,
+        samples=samples,
+        covered=trial.coverage,
+        max_abs_error=max(verdict.error for verdict in verdicts),
+        tolerance_used=max(verdict.used for verdict in verdicts),
+        tolerance=trial.oracle.method,
+        repairs=session.artifact.repairs,
+        settings=dict(session.settings),
+        notes=session.artifact.notes + ("TF32 is off",) * (session.device == "cuda"),
+    )
+
+
+def failed(inquiry: Inquiry, diagnosis: Diagnosis) -> Outcome:
+    failure, verdict = inquiry.failure, inquiry.failure.verdict
+    measured = verdict.stage is Stage.VALUES
+    outcome = replace(
+        passed(inquiry.trial) if inquiry.trial else Outcome(),
+        status=Status.FAILED,
+        stage=verdict.stage,
+        cause=verdict.cause,
+        flaky=failure.flaky,
+        repairs=failure.repairs,
+        max_abs_error=verdict.error if measured and math.isfinite(verdict.error) else None,
+        tolerance_used=verdict.used if measured and math.isfinite(verdict.used) else None,
+        **vars(diagnosis),
+    )
+    if (case := failure.case) is None:
+        return outcome
+    return replace(outcome, sizes=case.sizes, seed=case.seed, draw=case.draw, sample=case.sample)

@@ -1,0 +1,121 @@
+"""One pytest process's state: what was asked for, and the toolchain that serves it."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import pytest
+
+from pytest_convert import zoo
+from pytest_convert.errors import SetupError, UsageError
+from pytest_convert.plugin import options
+from pytest_convert.plugin.heartbeat import Heartbeat
+from pytest_convert.targets import BUILT_IN, Target
+from pytest_convert.toolchain import Toolchain
+
+RUN = pytest.StashKey["Run"]()
+
+
+@contextlib.contextmanager
+def usage_errors() -> Iterator[None]:
+    """Stop the run with one message and no traceback."""
+    try:
+        yield
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from None
+
+
+def converts(item: pytest.Item) -> bool:
+    return not {"convert_roundtrip", "convert_onnx"}.isdisjoint(getattr(item, "fixturenames", ()))
+
+
+class Run:
+    def __init__(self, config: pytest.Config) -> None:
+        self.config = config
+        # Every xdist worker must collect the same tests and draw the same sizes.
+        self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get("convert", {})
+        seed = self._shared.get("seed", options.read(config, "seed", options.whole))
+        seed = random.SystemRandom().randrange(100_000) if seed is None else seed
+        self.toolchain = Toolchain(options.engine_options(config, seed, self._shared.get("gpu")))
+        self.opsets = options.read(config, "opsets", options.opsets)
+        self.requested = options.read(config, "device", options.devices)
+        self.report = options.read_path(config, "json", options.writable_file)
+        self.heartbeat = Heartbeat()
+        self.without_cuda: list[str] = []
+        if options.read(config, "paddle-python", str):
+            self.toolchain.installed(self.toolchain.options.paddle_python)
+
+    @property
+    def targets(self) -> list[Target]:
+        return [BUILT_IN[name](self.toolchain) for name in self.toolchain.options.targets]
+
+    @cached_property
+    def devices(self) -> tuple[str, ...]:
+        """The requested devices, each proved to work."""
+        asked = tuple(self._shared.get("devices") or self.requested or ["cpu"])
+        if self._shared or asked == ("cpu",):
+            return asked
+        from pytest_convert.devices import missing_for_cuda
+
+        self.without_cuda = missing_for_cuda(self.targets)
+        if self.without_cuda and "cuda" in asked:
+            lines = "".join(f"\n  {line}" for line in self.without_cuda)
+            raise SetupError(f"device cuda does not work here, so no test was run:{lines}")
+        if "auto" in asked:
+            return ("cpu",) if self.without_cuda else ("cpu", "cuda")
+        return asked
+
+    @cached_property
+    def zoo(self) -> dict[str, zoo.ZooModel]:
+        return zoo.discover(self.config.getini("convert_zoo"))
+
+    def require_own_options(self) -> None:
+        """Another plugin's --device or --opsets must not leave these tests on the defaults."""
+        for short, place in options.owners(self.config._parser).items():
+            value = self.config.getoption(place, None)
+            if short == "--device" and "cuda" in str(value).lower() and self.requested is None:
+                raise SetupError(
+                    f"--device belongs to another plugin or conftest.py here, and is {value}. "
+                    "Say where conversions run with --convert-device=cuda or --convert-device=cpu"
+                )
+            if short == "--opsets" and value and self.opsets is None:
+                raise SetupError(
+                    "--opsets belongs to another plugin or conftest.py here: use --convert-opsets"
+                )
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        with usage_errors():
+            self.devices  # noqa: B018
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        shared = {"seed": self.toolchain.options.seed, "devices": self.devices}
+        if "cuda" in self.devices:
+            from pytest_convert.devices import visible_gpus
+
+            if gpus := visible_gpus():
+                index = int("0" + "".join(filter(str.isdigit, node.gateway.id))) % len(gpus)
+                shared |= {"gpu": gpus[index], "gpu_index": index}
+        node.workerinput["convert"] = shared
+
+    @property
+    def torch_gpu(self) -> str:
+        return f"cuda:{self._shared.get('gpu_index', 0)}"
+
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        if self.config.option.collectonly or not any(map(converts, session.items)):
+            return
+        if not self._shared:
+            with usage_errors():
+                self.require_own_options()
+        for target in self.targets:
+            target.server().start()
+
+    def close(self) -> None:
+        self.heartbeat.close()
+        self.toolchain.close()

@@ -1,0 +1,143 @@
+"""A `torch.nn.Module` as the reference."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import torch
+
+from pytest_convert import nest
+from pytest_convert.errors import UsageError, describe
+from pytest_convert.reference import Alternative, Rejected, Survey, decisions, modes
+from pytest_convert.spec.binding import Call
+from pytest_convert.spec.tensor import Array, Arrays, to_array
+
+_PUSHES = 32
+_SHUFFLES = 24
+
+
+class ModuleReference:
+    title = "PyTorch"
+
+    def __init__(self, model: torch.nn.Module, call: Call, names: Sequence[str]) -> None:
+        self.model, self.call = model, call
+        self.output_names: Sequence[str] = names
+        weights = itertools.chain(model.parameters(), model.buffers())
+        self._device = next((weight.device for weight in weights), torch.device("cpu"))
+
+    @contextlib.contextmanager
+    def borrowed(self) -> Iterator[None]:
+        """Eval mode and full precision. The model and torch are handed back as they came."""
+        modules = [(module, module.training) for module in self.model.modules()]
+        buffers = [
+            (module, name, buffer, buffer.detach().clone())
+            for module, _ in modules
+            for name, buffer in module.named_buffers(recurse=False)
+        ]
+        cudnn, matmul, mha = torch.backends.cudnn, torch.backends.cuda.matmul, torch.backends.mha
+        flags = cudnn.allow_tf32, torch.get_float32_matmul_precision(), mha.get_fastpath_enabled()
+        try:
+            cudnn.allow_tf32 = matmul.allow_tf32 = False
+            # The fused path zeroes padded positions, and is not the one that gets exported.
+            mha.set_fastpath_enabled(False)
+            self.model.eval()
+            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+                yield
+        finally:
+            cudnn.allow_tf32 = flags[0]
+            torch.set_float32_matmul_precision(flags[1])
+            mha.set_fastpath_enabled(flags[2])
+            for module, training in modules:
+                module.training = training
+            for module, name, buffer, saved in buffers:
+                if buffer.shape != saved.shape or not torch.equal(buffer, saved):
+                    buffer.data = saved
+                setattr(module, name, buffer)
+
+    def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
+        """Copies, since a model may change its input in place."""
+        return {
+            t.name: torch.tensor(arrays[t.name], device="cpu" if t.on_cpu else self._device)
+            for t in self.call.tensors
+        }
+
+    def forward(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+        outputs = {}
+        for path, leaf in nest.leaves(self.call(self.model, tensors)):
+            name = ".".join(map(str, path or (0,)))
+            if isinstance(leaf, (torch.Tensor, int, float)):
+                outputs[name] = leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf)
+            elif leaf is not None:
+                raise UsageError(
+                    f"output {name} is a {type(leaf).__name__}, and only tensors can be exported. "
+                    'Turn it off, as kwargs={"use_cache": False} does for a transformers decoder, '
+                    "or wrap the model"
+                )
+        if not outputs:
+            raise UsageError("`forward` returns no tensor, so there is nothing to compare")
+        return outputs
+
+    def run(self, arrays: Arrays) -> list[Array]:
+        return list(self._run(self.tensors(arrays)).values())
+
+    def survey(self, arrays: Arrays) -> Survey:
+        meter = modes.Meter()
+        outputs = self._run(self.tensors(arrays), meter)
+        names = self.output_names[: len(outputs)]
+        self.output_names = [*names, *list(outputs)[len(names) :]]
+        coarsest = max(meter.dtypes, key=lambda d: torch.finfo(d).eps, default=torch.float32)
+        # A scripted model's calls cannot be watched; each weight is used at least once.
+        work = max(meter.work, sum(weight.numel() for weight in self.model.parameters()))
+        decides = not decisions.NAMES.isdisjoint(meter.names)
+        return Survey(work, len(meter.names), str(coarsest).removeprefix("torch."), decides)
+
+    def precise(self, arrays: Arrays, *inner: modes.Mode) -> list[Array] | None:
+        return self._attempt(self.tensors(arrays), modes.Widen(), *inner)
+
+    def perturbed(self, arrays: Arrays, number: int, *inner: modes.Mode) -> list[Array] | None:
+        tensors, mode = self.tensors(arrays), modes.Perturb(number)
+        for tensor in tensors.values():
+            mode.shake(tensor)
+        return self._attempt(tensors, mode, *inner)
+
+    def alternatives(self, arrays: Arrays) -> Iterator[Alternative]:
+        plain = decisions.Record()
+        self._attempt(self.tensors(arrays), plain)
+        runs: list[tuple[modes.Mode, bool]] = []
+        if plain.operands:
+            precise, perturbed = decisions.Record(), [decisions.Record() for _ in range(3)]
+            widened = self.precise(arrays, precise) is not None
+            for number, record in enumerate(perturbed):
+                self.perturbed(arrays, number, record)
+            reaches = decisions.reach(plain, precise if widened else None, perturbed)
+            if any(reach.any() for reach in reaches):
+                runs += [(decisions.Push(reaches, number), False) for number in range(_PUSHES)]
+        for number in range(_SHUFFLES if plain.ties else 0):
+            runs.insert(2 * number, (decisions.Shuffle(number), True))
+        for mode, tied in runs:
+            if (outputs := self._attempt(self.tensors(arrays), mode)) is not None:
+                yield Alternative(outputs, tied)
+
+    def _attempt(self, tensors: dict[str, torch.Tensor], *watch: modes.Mode) -> list[Array] | None:
+        try:
+            return list(self._run(tensors, *watch).values())
+        except Rejected:
+            return None
+
+    def _run(self, tensors: dict[str, torch.Tensor], *watch: Any) -> Arrays:
+        try:
+            with torch.no_grad(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
+                warnings.simplefilter("ignore")
+                for mode in watch:
+                    stack.enter_context(mode)
+                outputs = self.forward(tensors)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise Rejected(describe(error)) from error
+        # An output may be a view of a buffer that the next run overwrites.
+        return {name: to_array(tensor).copy() for name, tensor in outputs.items()}

@@ -1,0 +1,1 @@
+"""What people and programs read: failure messages, the table, the JSON report."""

@@ -1,0 +1,159 @@
+"""A failure as its user reads it: what broke, whose fault it is, and what to do next."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pytest_convert.job import Job
+from pytest_convert.results import Frozen, Outcome, Result, Stage, Status, Tool, format_sizes
+
+_BLAME = {
+    Tool.EXPORTER: "The ONNX graph is already wrong, so the fault is in the export.",
+    Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
+    Tool.ONNXRUNTIME_OPTIMIZER: "It passes with less optimization: the fault is in ONNX Runtime's optimizer.",
+    Tool.X2PADDLE: "The ONNX graph is right there, so the fault is in X2Paddle's conversion, or in the Paddle op that it chose.",
+    Tool.PADDLE: "The fault is in Paddle.",
+    Tool.PADDLE_OPTIMIZER: "It passes with optimizations off: the fault is in Paddle's optimizer.",
+}
+
+
+def with_messages(job: Job, result: Result) -> Result:
+    targets = {
+        name: replace(outcome, message=_message(job, result, name))
+        if outcome.status is not Status.PASSED
+        else outcome
+        for name, outcome in result.targets.items()
+    }
+    return replace(result, targets=targets)
+
+
+def summary(result: Result) -> str:
+    """Every unexpected outcome of a cell. Targets that fail alike are told once."""
+    told: dict[object, str] = {}
+    for name, outcome in result.targets.items():
+        if outcome.status in (Status.FAILED, Status.XPASSED):
+            same = outcome.tool is Tool.EXPORTER
+            key = (outcome.stage, outcome.cause, outcome.reason) if same else name
+            if key not in told:
+                told[key] = outcome.message or ""
+            elif outcome.stage is not Stage.EXPORT:
+                told[name] = f"Target {name} fails in the same way."
+    return "\n\n".join(told.values())
+
+
+def _message(job: Job, result: Result, name: str) -> str:
+    outcome, title = result.targets[name], job.target(name).title
+    cell = [f"opset {result.opset}"] * (result.opset is not None) + [result.device]
+    where = f"({', '.join(filter(None, [result.name, *cell]))})"
+    if outcome.status is Status.XPASSED:
+        return (
+            f"{title} passes {where}, but is marked as a known failure: {outcome.reason}\n"
+            "If the fault is fixed, remove the `convert_xfail` marker or narrow it."
+        )
+    head = _headline(result, outcome, title, where)
+    rows = [f"  {label:<11} {text}" for label, text in _rows(job, result, name)]
+    return "\n".join([*textwrap.wrap(head, 200), "", *rows])
+
+
+def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
+    at = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
+    if outcome.sample is not None:
+        at = f" on sample {outcome.sample}{at}"
+    if outcome.stage is Stage.EXPORT:
+        return f"PyTorch cannot export the model to ONNX {where}, so no target could run."
+    if outcome.stage is Stage.CONVERT:
+        return f"X2Paddle cannot convert the model for {title} {where}."
+    what = f"differs from {result.reference}"
+    if outcome.stage in (Stage.LOAD, Stage.RUN):
+        what = f"cannot {outcome.stage} the model"
+    blame = _BLAME[outcome.tool] if outcome.tool else ""
+    if outcome.flaky:
+        blame = "It is flaky: the same input passed in a new process."
+    return f"{title} {what}{at} {where}. {blame}"
+
+
+def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
+    outcome = result.targets[name]
+    yield "stage", str(outcome.stage)
+    yield "cause", outcome.cause or ""
+    if outcome.status is Status.FAILED and outcome.reason:
+        yield "expected", f"`convert_xfail` allows only {outcome.reason}"
+    if frozen := outcome.frozen:
+        yield "frozen", _frozen(frozen, result)
+        if frozen.code:
+            yield "", frozen.code
+    if node := outcome.node:
+        parts = [node.op and f"{node.op} {node.name}", node.module and f"module {node.module}"]
+        yield "first at", ", ".join(filter(None, [*parts, node.source]))
+        if node.code and not (frozen and frozen.source == node.source):
+            yield "", node.code
+    if outcome.pattern:
+        depends = outcome.pattern.startswith("it ")
+        yield "sizes", outcome.pattern if depends else f"of those tried, fails at {outcome.pattern}"
+    if outcome.repairs:
+        yield "applied", ", ".join(outcome.repairs)
+    yield from (("clue", clue) for clue in outcome.clues)
+    yield from _cures(job, outcome, name)
+    if outcome.reproducer:
+        yield "reproducer", outcome.reproducer
+    if job.cell.command:
+        yield "replay", _replay(job, outcome)
+
+
+def _frozen(frozen: Frozen, result: Result) -> str:
+    what = "a branch on " if frozen.branch else ""
+    if frozen.dims:
+        sizes = format_sizes({dim: result.example[dim] for dim in frozen.dims})
+        what += f"{' and '.join(frozen.dims)} is fixed as it was in the export example ({sizes})"
+    else:
+        what += "a value of the export example is fixed in the graph"
+    return f"{what}, at {frozen.source}" if frozen.source else what
+
+
+def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
+    if outcome.fixed_by:
+        needed = [r for r in (*outcome.repairs, *outcome.fixed_by) if r != "onnx-api"]
+        yield "repair", f"repairs={json.dumps(needed or outcome.fixed_by)} passes every input"
+    if outcome.fixed_by_settings:
+        settings = repr({name: outcome.fixed_by_settings}).replace("'", '"')
+        yield "settings", f"settings={settings} passes every input; deploy it that way too"
+    if not outcome.fixed_by and not outcome.fixed_by_settings:
+        yield "next", _advice(job, outcome)
+
+
+def _advice(job: Job, outcome: Outcome) -> str:
+    report = "report it upstream" + " (--convert-keep=DIR writes a reproducer)" * (not job.kept)
+    if outcome.flaky:
+        return "run it again with the same seed: the fault may need the earlier inputs, or threads"
+    if "timed out" in (outcome.cause or ""):
+        return f"if the model is just slow, raise --convert-timeout; else {report}"
+    if outcome.stage is Stage.EXPORT:
+        return "try a newer opset, or write that operation another way"
+    if outcome.frozen and outcome.frozen.branch:
+        return "remove the branch by taking the general path always, or use torch.where"
+    if outcome.frozen and outcome.frozen.source and "torch/" in outcome.frozen.source:
+        return "PyTorch's own code fixes it: write that layer out, or export once for each size"
+    if outcome.frozen:
+        return "keep sizes as x.shape[i], without int() or len(), in ops that accept a traced size"
+    if outcome.tool is Tool.EXPORTER:
+        return (
+            "write that line another way, try a newer opset, or leave out inputs that never occur"
+        )
+    if outcome.tool is Tool.X2PADDLE:
+        return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
+    return f"try another version of the runtime, or {report}"
+
+
+def _replay(job: Job, outcome: Outcome) -> str:
+    generated = outcome.sizes is not None and outcome.sample is None and not outcome.flaky
+    seed = outcome.seed if generated else job.toolchain.options.seed
+    words = [*job.cell.command, f"--convert-seed={seed}"]
+    if generated and outcome.sizes:
+        words.append(f"--convert-sizes={format_sizes(outcome.sizes, ',')}")
+    if generated and outcome.draw:
+        words.append(f"--convert-draw={outcome.draw}")
+    return shlex.join(words)

@@ -1,0 +1,1 @@
+"""Which inputs to try, and the smallest that fails. See docs/search.md."""

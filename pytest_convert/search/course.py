@@ -1,0 +1,61 @@
+"""Everything that a target must get through to pass: the samples, then the plan."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from pytest_convert.graph import Graph
+from pytest_convert.job import Job
+from pytest_convert.search.memory import Memory
+from pytest_convert.search.plan import Plan
+from pytest_convert.search.trial import Trial, run_case
+from pytest_convert.spec.signature import Case
+from pytest_convert.subject import Subject
+
+
+class Course:
+    def __init__(self, job: Job, subject: Subject) -> None:
+        options, signature = job.toolchain.options, subject.oracle.signature
+        self._oracle, self._progress = subject.oracle, job.cell.progress
+        self.space = signature.space.pinned(options.sizes)
+        pinned = bool(options.sizes.keys() & self.space.dims.keys()) or options.draw is not None
+        self._memory = Memory.of(None if pinned else options.cache, job.cell.id, job.cell.name)
+        numbers = subject.graph.numbers() if isinstance(subject.graph, Graph) else set()
+        plan = Plan(
+            self.space,
+            signature.example.sizes,
+            numbers,
+            subject.oracle.work,
+            options.seed,
+            job.examples,
+            self._memory.recall(),
+        )
+        samples = [] if pinned and job.examples != 0 else signature.sample_cases
+        essential = [] if job.examples == 0 else plan.essential
+        cases = plan.cases() if essential else iter(())
+        if options.draw is not None:
+            cases = (replace(case, draw=options.draw) for case in essential)
+        self._least = len(samples) + len(essential)
+        self._cases = itertools.chain(samples, cases)
+
+    def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
+        """Run each target until it fails.
+
+        The reference alone goes on through the bounds, and until each output has shown something,
+        so that an early failure never hides a mistake in the test.
+        """
+        self._cases, cases = itertools.tee(self._cases)  # type: ignore[assignment]
+        for count, case in enumerate(itertools.chain(first, cases)):
+            live = [trial for trial in trials if not trial.failed]
+            if not live and count >= self._least and not self._oracle.vacuous:
+                break
+            self._progress(f"checking input {count + 1}")
+            run_case(self._oracle, live, case)
+        self._least = 0
+        for trial in trials:
+            trial.finish()
+
+    def remember(self, cases: Iterable[Case | None]) -> None:
+        self._memory.keep(case for case in cases if case is not None)

@@ -1,0 +1,85 @@
+"""All that imports Hypothesis: drawing sizes, and shrinking a failure's."""
+
+from __future__ import annotations
+
+import contextlib
+import random
+from collections.abc import Callable
+from typing import Any
+
+import hypothesis
+from hypothesis import Phase
+from hypothesis import strategies as st
+
+from pytest_convert.results import Sizes
+from pytest_convert.spec.space import Space
+
+
+def explore(space: Space, count: int, seed: int) -> list[Sizes]:
+    """Up to `count` allowed sizes. One seed always gives the same ones."""
+
+    # Built from bits, because Hypothesis mixes the constants of whichever modules happen to be
+    # imported into the integers that it draws.
+    @st.composite
+    def sizes(draw: st.DrawFn) -> Sizes:
+        drawn = {}
+        for name, values in space.dims.items():
+            bits = len(values).bit_length() + 1
+            share = sum(draw(st.booleans()) << bit for bit in range(bits))
+            drawn[name] = values[share * len(values) >> bits]
+        return drawn
+
+    found: list[Sizes] = []
+
+    def keep(drawn: Sizes) -> bool:
+        if drawn not in found and space.allows(drawn):
+            found.append(drawn)
+        return len(found) >= count
+
+    _find(sizes(), keep, seed, 8 * count, Phase.generate)
+    return found[:count]
+
+
+def shrink(space: Space, failing: Sizes, fails: Callable[[Sizes], bool], seed: int) -> None:
+    """Call `fails` on ever smaller sizes, starting from `failing`."""
+    dims = {}
+    for name, values in space.dims.items():
+        below = range(values[0], max(failing[name], values[0]) + 1, values.step)
+        # Hypothesis shrinks only what it has drawn itself, so most draws land on the failure.
+        last = len(below) - 1
+        dims[name] = st.integers(0, 16 * last).map(lambda i, b=below, n=last: b[min(i, n)])  # type: ignore[misc]
+    _find(st.fixed_dictionaries(dims), fails, seed, 40, Phase.generate, Phase.shrink)
+
+
+def _find(
+    strategy: st.SearchStrategy[Any],
+    condition: Callable[[Any], bool],
+    seed: int,
+    attempts: int,
+    *phases: Phase,
+) -> None:
+    errors: list[Exception] = []
+
+    def guarded(value: Any) -> bool:
+        # Hypothesis would take an error of ours for the failure, and shrink that.
+        try:
+            return not errors and condition(value)
+        except Exception as error:
+            errors.append(error)
+            return False
+
+    # Every setting is spelled out, since a profile such as `ci` may be in force.
+    settings = hypothesis.settings(
+        max_examples=max(attempts, 1),
+        phases=phases,
+        database=None,
+        deadline=None,
+        derandomize=False,
+        verbosity=hypothesis.Verbosity.quiet,
+        suppress_health_check=list(hypothesis.HealthCheck),
+        backend="hypothesis",
+    )
+    with contextlib.suppress(hypothesis.errors.NoSuchExample, hypothesis.errors.Flaky):
+        hypothesis.find(strategy, guarded, settings=settings, random=random.Random(seed))
+    if errors:
+        raise errors[0]

@@ -1,0 +1,36 @@
+"""The failures of a cell's last run, which its next run tries first."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_convert import cache, files
+from pytest_convert.spec.signature import Case
+
+
+@dataclass(frozen=True)
+class Memory:
+    path: Path | None
+
+    @classmethod
+    def of(cls, root: Path | None, *cell: object) -> Memory:
+        return cls(root / "failures" / f"{cache.key(*cell)}.json" if root else None)
+
+    def recall(self) -> list[Case]:
+        try:
+            saved = json.loads(self.path.read_bytes()) if self.path else []
+            return [Case.at(dict(sizes), int(seed), int(draw)) for sizes, seed, draw in saved]
+        except (OSError, ValueError, TypeError):
+            return []
+
+    def keep(self, cases: Iterable[Case]) -> None:
+        saved = [(case.sizes, case.seed, case.draw) for case in cases if case.sample is None]
+        with contextlib.suppress(OSError):
+            if self.path and saved:
+                files.write_text(self.path, json.dumps(saved))
+            elif self.path:
+                self.path.unlink(missing_ok=True)

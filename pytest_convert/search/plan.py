@@ -1,0 +1,102 @@
+"""The inputs that a passing target is run on, in order."""
+
+from __future__ import annotations
+
+import itertools
+import random
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from pytest_convert.errors import UsageError
+from pytest_convert.results import Sizes
+from pytest_convert.search import suspects
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.space import Space
+
+BUDGET = 4e10
+"""The multiply-adds that one cell spends when `examples` is left out."""
+_FEWEST = 24
+_VALUE_DRAWS = 84
+_EXPLORED = 24
+
+
+@dataclass(frozen=True)
+class Plan:
+    space: Space
+    example: Sizes
+    numbers: Collection[int]
+    work: Callable[[Sizes], float]
+    seed: int
+    examples: int | None = None
+    first: Sequence[Case] = ()
+    """Earlier failures, which are tried before anything else."""
+
+    @property
+    def essential(self) -> list[Case]:
+        """What even the heaviest model is run on."""
+        bounds = suspects.bounds(self.space, self.example)
+        if not bounds:
+            raise UsageError("`assume` allows none of the sizes to try: loosen it, or widen `dims`")
+        first = [case for case in self.first if self.space.allows(case.sizes)]
+        return list(dict.fromkeys([*first, *(Case.at(sizes, self.seed) for sizes in bounds)]))
+
+    def cases(self) -> Iterator[Case]:
+        if self.examples is None:
+            return self._by_cost()
+        return itertools.islice(self._by_count(self.examples), self.examples)
+
+    def _by_cost(self) -> Iterator[Case]:
+        rng = random.Random(self.seed)
+        seen = set(self.essential)
+        yield from self.essential
+        spent = sum(self.work(case.sizes) for case in seen)
+        directed, drawn = self._directed(rng), self._drawn(_EXPLORED)
+        # Past the budget a heavy model goes on to a minimum count, at sizes that cost little.
+        modest = max(4 * self.work(self.example), BUDGET / _FEWEST)
+        streams = [directed, self._values(rng), directed, drawn]
+        for case in suspects.interleave(*(self._unseen(stream, seen) for stream in streams)):
+            cost = self.work(case.sizes)
+            if spent + cost <= BUDGET or (len(seen) < _FEWEST and cost <= modest):
+                if case not in seen:
+                    seen.add(case)
+                    spent += cost
+                    yield case
+            elif len(seen) >= _FEWEST and spent + self.work(self.space.lowest) > BUDGET:
+                return
+
+    def _by_count(self, count: int) -> Iterator[Case]:
+        """All at different sizes, and with new values where sizes run out."""
+        rng, draws = random.Random(self.seed), itertools.count(1)
+        directed, drawn = self._directed(rng), self._drawn(min(count, _EXPLORED))
+        rest = (Case.at(sizes, self.seed) for sizes in self.space.around(self.example))
+        used = {case.point: case for case in reversed(self.essential)}
+        yield from dict.fromkeys(used[case.point] for case in self.essential)
+        for case in itertools.chain(suspects.interleave(directed, directed, drawn), rest):
+            if case.point not in used:
+                used[case.point] = case
+                yield Case(case.point, self.seed, 0 if len(used) % 3 else next(draws))
+        for point in itertools.cycle(used):
+            yield Case(point, self.seed, next(draws))
+
+    @staticmethod
+    def _unseen(cases: Iterator[Case], seen: set[Case]) -> Iterator[Case]:
+        return (case for case in cases if case not in seen)
+
+    def _directed(self, rng: random.Random) -> Iterator[Case]:
+        found = suspects.suspects(self.space, self.example, self.numbers, rng)
+        return (Case.at(sizes, self.seed) for sizes in found)
+
+    def _drawn(self, count: int) -> Iterator[Case]:
+        if self.space.count > 1:
+            from pytest_convert.search import draws
+
+            for sizes in draws.explore(self.space, count, self.seed):
+                yield Case.at(sizes, self.seed)
+
+    def _values(self, rng: random.Random) -> Iterator[Case]:
+        """Each style of values: first at the example's sizes, then anywhere."""
+        for draw in range(1, _VALUE_DRAWS + 1):
+            anywhere = {name: rng.choice(values) for name, values in self.space.dims.items()}
+            sizes = next(self.space.around(self.example if draw < 7 else anywhere), None)
+            if sizes is not None:
+                yield Case.at(sizes, self.seed, draw)

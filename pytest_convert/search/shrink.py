@@ -1,0 +1,98 @@
+"""From the first failure found to the smallest one."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pytest_convert.compare.judge import Verdict
+from pytest_convert.results import Sizes, Stage
+from pytest_convert.search.plan import BUDGET
+from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.space import Space
+
+_FEWEST_RUNS = 24
+
+
+@dataclass(frozen=True)
+class Failure:
+    case: Case | None
+    """None where it failed before any input mattered."""
+    verdict: Verdict
+    flaky: bool = False
+    repairs: tuple[str, ...] = ()
+
+
+class Allowance:
+    """A limit on further runs of a failing target, counted in work."""
+
+    def __init__(self, trial: Trial, work: float, fewest: int = 0) -> None:
+        self._trial, self._work, self._runs = trial, work, fewest
+
+    @property
+    def spent(self) -> bool:
+        return self._work <= 0 and self._runs <= 0
+
+    def fails(self, case: Case) -> bool:
+        if case not in self._trial.verdicts:
+            if self.spent:
+                return False
+            self._work -= self._trial.oracle.work(case.sizes)
+            self._runs -= 1
+            if self._trial.check(case).hung:  # Each further hang would cost a whole time limit.
+                self._work = self._runs = 0
+            elif not self._trial.session.loaded:
+                self._work -= BUDGET / 20
+        return not self._trial.verdicts.get(case, Verdict()).ok
+
+
+def smallest(trial: Trial, space: Space, first: Case) -> Failure:
+    """Shrink, and confirm the result in a new process."""
+    verdict, repairs = trial.verdicts[first], trial.session.artifact.repairs
+    if verdict.hung or verdict.stage is Stage.LOAD:
+        return Failure(None if verdict.stage is Stage.LOAD else first, verdict, repairs=repairs)
+    best = first if first.sample is not None else _shrink(trial, space, first)
+    if first.sample is not None and first == trial.oracle.signature.example:
+        # The test's `args` failed. Generated values usually fail there too, and those can shrink.
+        twin = Case(first.point, trial.session.target.toolchain.options.seed)
+        if trial.oracle.generates and space.allows(twin.sizes) and not trial.check(twin).ok:
+            best = _shrink(trial, space, twin)
+    for case in dict.fromkeys([best, first]):
+        if not (again := trial.repeat(case)).ok:
+            return Failure(case, again, repairs=repairs)
+    return Failure(first, verdict, flaky=True, repairs=repairs)
+
+
+def _shrink(trial: Trial, space: Space, first: Case) -> Case:
+    allowance, best = Allowance(trial, BUDGET, _FEWEST_RUNS), first
+
+    def fails(sizes: Sizes) -> bool:
+        nonlocal best
+        if not space.allows(sizes):
+            return False
+        for draw in dict.fromkeys([0, first.draw]):
+            if allowance.fails(case := Case.at(sizes, first.seed, draw)):
+                best = min(best, case, key=_size)
+                return True
+        return False
+
+    lowest = next(space.around(space.lowest))
+    if fails(lowest):
+        return best
+    from pytest_convert.search import draws
+
+    draws.shrink(space, first.sizes, fails, first.seed)
+    # Failures are not monotonic, so go up from the bottom too: along each dim, then everywhere.
+    for name, values in space.dims.items():
+        for size in range(values[0], best.sizes[name], values.step):
+            if allowance.spent or fails({**best.sizes, name: size}):
+                break
+    for sizes in space.around(space.lowest):
+        if allowance.spent or _size(Case.at(sizes)) >= _size(best) or fails(sizes):
+            break
+    return best
+
+
+def _size(case: Case) -> tuple[int, list[int], int]:
+    sizes = list(case.sizes.values())
+    return sum(sizes), sizes, case.draw

@@ -1,0 +1,81 @@
+"""One artifact on trial: every case that it has been run on, and the verdicts."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from pytest_convert.compare.judge import Verdict
+from pytest_convert.errors import StageError
+from pytest_convert.oracle import Oracle
+from pytest_convert.results import Coverage, Stage
+from pytest_convert.spec.signature import Case
+from pytest_convert.targets.session import Session
+
+
+class Trial:
+    def __init__(self, oracle: Oracle, session: Session) -> None:
+        self.oracle, self.session = oracle, session
+        self.verdicts: dict[Case, Verdict] = {}
+        self.failed = False
+
+    def check(self, case: Case) -> Verdict:
+        """The verdict on a case, run only if it has not been."""
+        if case not in self.verdicts:
+            run_case(self.oracle, [self], case)
+        return self.verdicts.get(case, Verdict())
+
+    def repeat(self, case: Case) -> Verdict:
+        """Run a case again, in a new process that no earlier run can have damaged."""
+        self.session.close()
+        again = Trial(self.oracle, self.session)
+        again.check(case)
+        again.finish()
+        return again.verdicts.get(case, Verdict())
+
+    def finish(self) -> None:
+        if self.failed or not self.verdicts:
+            return
+        last = next(reversed(self.verdicts))
+        try:
+            self.session.unload(self.oracle.time_limit(last.sizes))
+        except StageError as error:
+            self.record(last, Verdict.of(error))
+
+    def record(self, case: Case, verdict: Verdict) -> None:
+        self.verdicts[case] = verdict
+        self.failed |= not verdict.ok
+
+    @property
+    def first_failure(self) -> Case | None:
+        return next((case for case, verdict in self.verdicts.items() if not verdict.ok), None)
+
+    @property
+    def ran(self) -> list[Case]:
+        return [case for case, verdict in self.verdicts.items() if verdict.stage is not Stage.LOAD]
+
+    @property
+    def coverage(self) -> Coverage:
+        points = {case.point for case in self.ran}
+        sizes: dict[str, list[int]] = {name: [] for name in self.oracle.signature.space.dims}
+        for name, size in (entry for point in points for entry in point):
+            sizes[name].append(size)
+        return Coverage(len(points), {n: (min(s), max(s)) for n, s in sizes.items() if s})
+
+
+def run_case(oracle: Oracle, trials: Sequence[Trial], case: Case) -> None:
+    """Run the targets side by side on one input."""
+    expected = oracle.expected(case)
+    if expected is None:
+        return
+    started = []
+    for trial in trials:
+        try:
+            trial.session.submit(expected.arrays, oracle.time_limit(case.sizes))
+            started.append(trial)
+        except StageError as error:
+            trial.record(case, Verdict.of(error))
+    for trial in started:
+        try:
+            trial.record(case, expected.judge(trial.session.collect()))
+        except StageError as error:
+            trial.record(case, Verdict.of(error))

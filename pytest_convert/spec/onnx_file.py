@@ -1,0 +1,75 @@
+"""Reading the inputs that an existing `.onnx` file declares."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import onnx_ir as ir
+
+from pytest_convert.errors import UsageError, describe, require_known
+from pytest_convert.graph import Graph
+from pytest_convert.spec.expression import Expression
+from pytest_convert.spec.tensor import Tensor, dtype_of
+
+
+def read(path: Path) -> Graph:
+    graph = Graph(path.absolute())
+    try:
+        outputs, data = graph.output_names, graph.data_files
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except Exception as error:
+        raise UsageError(f"{path} is cut short, or is no ONNX file: {describe(error)}") from None
+    if not outputs or graph.opset is None:
+        raise UsageError(f"{path} is empty, cut short, or no ONNX file: it has no graph and opset")
+    folder = graph.path.parent
+    for name in data:
+        # A hub's cache links both the model and its data into one store beside the folder.
+        homes = (folder.resolve(), graph.path.resolve().parent)
+        if not any((folder / name).resolve().is_relative_to(home) for home in homes):
+            raise UsageError(f"{path} keeps weights in {name!r}, outside its own folder")
+        if not (folder / name).is_file():
+            raise UsageError(f"{path} keeps weights in {name!r}: put that file beside it")
+    return graph
+
+
+def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
+    require_known("input", overrides, graph.input_names)
+    found = {}
+    for name, value in zip(graph.input_names, graph.inputs, strict=True):
+        if not isinstance(value.type, ir.TensorType):
+            raise UsageError(f"input {name!r} is not a tensor, and only tensors can be generated")
+        dtype = dtype_of(f"input {name!r}", value.type.dtype.numpy())
+        if name in overrides:
+            # The graph knows the dtype, so a bare shape or `Input`'s default takes it.
+            found[name] = overrides[name]
+            if not isinstance(found[name], Tensor) or found[name].dtype not in (dtype, "float32"):
+                raise UsageError(
+                    f"input {name!r} is one {dtype} tensor in the graph: declare it so"
+                )
+            found[name] = replace(found[name], dtype=dtype)
+        elif value.shape is None:
+            raise UsageError(f"the graph gives input {name!r} no shape: declare it in `inputs`")
+        else:
+            found[name] = Tensor(
+                name, tuple(_axis(name, *a) for a in enumerate(value.shape)), dtype
+            )
+    return found
+
+
+def _axis(name: str, index: int, size: int | ir.SymbolicDim) -> Expression:
+    if isinstance(size, int) and size >= 0:
+        return Expression.of(size)
+    text = None if isinstance(size, int) else size.value
+    if not text or text in ("?", "None", "-1") or text.startswith("unk__"):
+        # Unnamed leading axes are one batch, as in every exporter that leaves them unnamed.
+        return Expression.dim(f"{name}_{index}" if index else "batch")
+    if any(sign in text for sign in "+*"):
+        try:
+            return Expression.of(text)
+        except UsageError:
+            pass
+    return Expression.dim(text)

@@ -1,0 +1,161 @@
+"""A model's inputs and their sizes: everything needed to make one input."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from pytest_convert import nest
+from pytest_convert.errors import UsageError, require_known
+from pytest_convert.results import Sizes
+from pytest_convert.spec import values
+from pytest_convert.spec.space import Space
+from pytest_convert.spec.tensor import Arrays, Tensor, at
+
+
+@dataclass(frozen=True)
+class Case:
+    """Names one input: generated from a seed, or one of the user's samples."""
+
+    point: tuple[tuple[str, int], ...]
+    seed: int = 0
+    draw: int = 0
+    sample: int | None = None
+
+    @classmethod
+    def at(cls, sizes: Sizes, seed: int = 0, draw: int = 0, sample: int | None = None) -> Case:
+        return cls(tuple(sizes.items()), seed, draw, sample)
+
+    @property
+    def sizes(self) -> Sizes:
+        return dict(self.point)
+
+    @property
+    def ordinary(self) -> bool:
+        return values.is_ordinary(self.draw)
+
+
+@dataclass(frozen=True)
+class Sample:
+    sizes: Sizes
+    arrays: Arrays
+
+
+@dataclass(frozen=True)
+class Signature:
+    inputs: Mapping[str, Any]
+    """Name to a `Tensor`, or to a nest of them."""
+    tensors: tuple[Tensor, ...]
+    space: Space
+    samples: tuple[Sample, ...]
+    example: Case
+
+    @classmethod
+    def build(
+        cls,
+        inputs: Mapping[str, Any],
+        samples: Sequence[Mapping[str, Any]] = (),
+        dims: Mapping[str, Any] | None = None,
+        example: Sizes | None = None,
+        assume: Callable[[Sizes], bool] | None = None,
+    ) -> Signature:
+        tensors = tensors_of(inputs)
+        names = [tensor.name for tensor in tensors]
+        if not tensors:
+            raise UsageError("the model has no inputs to vary: declare them in `inputs` or `args`")
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise UsageError(f"two inputs are named {twice[0]!r}: rename one")
+        real = tuple(_sample(i, given, inputs) for i, given in enumerate(samples))
+        held = dict(example or (real[0].sizes if real else {}))
+        if not all(isinstance(size, Integral) and size >= 0 for size in held.values()):
+            raise UsageError(f"`example` maps each dim to a whole number, not {example!r}")
+        used = dict.fromkeys(dim for tensor in tensors for dim in tensor.dims)
+        space = Space.declared(used, dims or {}, held, assume)
+        fixed = [axis({}) for tensor in tensors for axis in tensor.axes if not axis.dims]
+        # One seed for every run, so that a trace which depends on values is always the same.
+        first = Case.at(space.example(held, fixed), sample=0 if real and not example else None)
+        return cls(inputs, tensors, space, real, first)
+
+    @property
+    def sample_cases(self) -> list[Case]:
+        return [Case.at(sample.sizes, sample=i) for i, sample in enumerate(self.samples)]
+
+    def arrays(self, case: Case) -> Arrays:
+        if case.sample is not None:
+            return self.samples[case.sample].arrays
+        sizes = case.sizes
+        key = [case.seed, case.draw, *(size for _, size in sorted(case.point))]
+        arrays: Arrays = {}
+        earlier: dict[str, Any] = {}
+        for name, declared in self.inputs.items():
+            for tensor in tensors_of(declared):
+                rng = np.random.default_rng([*key, len(arrays)])
+                if tensor.make is None:
+                    array = values.generate(tensor, sizes, values.style_of(case.draw, rng), rng)
+                else:
+                    array = tensor.cast(tensor.make(rng, dict(sizes), dict(earlier)), "`make`")
+                    if array.shape != tensor.shape(sizes):
+                        raise UsageError(
+                            f"`make` gives input {tensor.name!r} the shape {array.shape}"
+                            f"{at(sizes)}, but it is declared as {tensor.shape(sizes)}"
+                        )
+                arrays[tensor.name] = earlier[tensor.name] = array
+            earlier[name] = nest.replace(declared, Tensor, lambda tensor: arrays[tensor.name])
+        return arrays
+
+
+def tensors_of(declared: Any) -> tuple[Tensor, ...]:
+    found: list[Tensor] = []
+    nest.replace(declared, Tensor, found.append)
+    return tuple(found)
+
+
+def _sample(index: int, given: Mapping[str, Any], inputs: Mapping[str, Any]) -> Sample:
+    origin = f"sample {index}"
+    if not isinstance(given, Mapping):
+        raise UsageError("`samples` is a list of dicts, each from input name to array or tensor")
+    require_known(f"input in {origin}", given, inputs)
+    arrays: Arrays = {}
+    for name, declared in inputs.items():
+        if name not in given:
+            raise UsageError(f"{origin} lacks input {name!r}")
+        tensors = tensors_of(declared)
+        alone = isinstance(declared, Tensor)
+        parts = [given[name]] if alone else [part for _, part in nest.leaves(given[name])]
+        if len(parts) != len(tensors):
+            raise UsageError(f"{origin} must give input {name!r} {len(tensors)} arrays")
+        arrays |= {t.name: t.cast(part, origin) for t, part in zip(tensors, parts, strict=True)}
+    return Sample(_measure(tensors_of(inputs), arrays, origin), arrays)
+
+
+def _measure(tensors: Sequence[Tensor], arrays: Arrays, origin: str) -> Sizes:
+    """The sizes at which the declared shapes are those of `arrays`."""
+    axes = []
+    for tensor in tensors:
+        shape = arrays[tensor.name].shape
+        if len(shape) != len(tensor.axes):
+            raise UsageError(
+                f"{origin} gives input {tensor.name!r} the shape {shape}, "
+                f"but it is declared with {len(tensor.axes)} axes"
+            )
+        axes += [(tensor.name, i, axis, shape[i]) for i, axis in enumerate(tensor.axes)]
+    sizes: dict[str, int] = {}
+    largest = max((size for *_, size in axes), default=0)
+    for name, index, axis, size in sorted(axes, key=lambda a: (not a[2].is_dim, len(a[2].dims))):
+        unknown = [dim for dim in axis.dims if dim not in sizes]
+        if axis.is_dim and unknown:
+            sizes[axis.text] = size
+        elif len(unknown) == 1:
+            fits = (n for n in range(1, 64 * largest + 2) if axis({**sizes, unknown[0]: n}) == size)
+            sizes[unknown[0]] = next(fits, 0)
+        if len(unknown) <= 1 and axis(sizes) != size:
+            meaning = f"{axis.text!r}, which is {axis(sizes)} there" if axis.dims else axis.text
+            raise UsageError(
+                f"{origin} has {size} on axis {index} of input {name!r}, but that axis is declared "
+                f"as {meaning}: give axes that vary apart names of their own"
+            )
+    return sizes

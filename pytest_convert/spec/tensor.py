@@ -1,0 +1,167 @@
+"""One declared input tensor, checked."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytest_convert.errors import UsageError
+from pytest_convert.results import Sizes, format_sizes
+from pytest_convert.spec import Input, Make
+from pytest_convert.spec.expression import Expression
+
+Array = NDArray[Any]
+Arrays = dict[str, Array]
+Bound = Expression | float | None
+
+
+@dataclass(frozen=True)
+class Tensor:
+    name: str
+    axes: tuple[Expression, ...]
+    dtype: np.dtype[Any]
+    low: Bound = None
+    high: Bound = None
+    make: Make | None = None
+    on_cpu: bool = False
+    """Stays on the CPU beside a model on the GPU, as packed sequences' lengths must."""
+
+    @classmethod
+    def declared(cls, name: str, declared: Any) -> Tensor:
+        if is_shape(declared):
+            declared = Input(declared)
+        if not isinstance(declared, Input) or not is_shape(declared.shape):
+            raise UsageError(
+                f'input {name!r} must be a shape such as ("batch", 768), or an Input with one. '
+                "Pass example tensors in `args` or `samples`, and other values in `kwargs`"
+            )
+        return cls(
+            name,
+            tuple(Expression.of(axis) for axis in declared.shape),
+            dtype_of(name, declared.dtype),
+            _bound(declared.low),
+            _bound(declared.high),
+            declared.make,
+        )
+
+    @classmethod
+    def like(cls, name: str, value: Any, dynamic: Any = ()) -> Tensor:
+        """An example tensor with its entry of `dynamic_axes`. Integers take its bounds."""
+        array = to_array(value)
+        if not isinstance(dynamic, Mapping):
+            dynamic = {axis: f"{name}_dynamic_axes_{i + 1}" for i, axis in enumerate(dynamic)}
+        axes = [Expression.of(size) for size in array.shape]
+        for axis, dim in dynamic.items():
+            if axis not in range(array.ndim):
+                raise UsageError(
+                    f"`dynamic_axes` names axis {axis!r} of {name!r}, whose shape is {array.shape}"
+                )
+            axes[axis] = Expression.dim(dim)
+        if array.dtype.kind in "iu" and array.size:
+            return cls(name, tuple(axes), array.dtype, int(array.min()), int(array.max()))
+        return cls(name, tuple(axes), dtype_of(name, array.dtype))
+
+    @classmethod
+    def all_like(cls, samples: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
+        """Inputs with the fixed shapes of the first sample, for a test that declares none."""
+        first = samples[0] if samples and isinstance(samples[0], Mapping) else {}
+        return {name: cls.like(name, value) for name, value in first.items()}
+
+    @property
+    def dims(self) -> list[str]:
+        parts = (*self.axes, self.low, self.high)
+        return [dim for part in parts if isinstance(part, Expression) for dim in part.dims]
+
+    def shape(self, sizes: Sizes) -> tuple[int, ...]:
+        shape = tuple(axis(sizes) for axis in self.axes)
+        if min(shape, default=0) < 0:
+            raise UsageError(
+                f"input {self.name!r} has the shape {shape}{at(sizes)}: name a dynamic axis with "
+                "a string, and keep it at 0 or more with `dims` or `assume`"
+            )
+        return shape
+
+    def bounds(self, sizes: Sizes) -> tuple[float | None, float | None]:
+        low, high = (b(sizes) if isinstance(b, Expression) else b for b in (self.low, self.high))
+        if self.dtype.kind in "iu":
+            if low is None or high is None:
+                raise UsageError(
+                    f"integer input {self.name!r} needs bounds: declare it as "
+                    f'Input(shape, dtype="{self.dtype}", low=0, high=999), or give it a `make`'
+                )
+            low, high, limits = math.ceil(low), math.floor(high), np.iinfo(self.dtype)
+            if low < limits.min or high > limits.max:
+                raise UsageError(f"input {self.name!r}: {self.dtype} cannot hold {low} to {high}")
+        if low is not None and high is not None and low > high:
+            raise UsageError(
+                f"input {self.name!r} has an empty range, {low} to {high}{at(sizes)}: "
+                "give low <= high, or leave these sizes out with `dims` or `assume`"
+            )
+        return low, high
+
+    def cast(self, value: Any, origin: str) -> Array:
+        """A user's array or tensor in this input's dtype, if that keeps its meaning."""
+        array = to_array(value)
+        with np.errstate(invalid="ignore"):
+            cast = array.astype(self.dtype, order="C")
+        if self.dtype.kind != "f" and not np.array_equal(cast, array):
+            raise UsageError(f"{origin} gives input {self.name!r} values that are not {self.dtype}")
+        return cast
+
+
+def declare(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """The `inputs` argument, with a `Tensor` for each shape or `Input`."""
+
+    def walk(name: str, declared: Any) -> Any:
+        if isinstance(declared, dict):
+            return {key: walk(f"{name}_{key}", item) for key, item in declared.items()}
+        if isinstance(declared, (tuple, list)) and not is_shape(declared):
+            items = [walk(f"{name}_{i}", item) for i, item in enumerate(declared)]
+            return items if isinstance(declared, list) else tuple(items)
+        return Tensor.declared(name, declared)
+
+    return {name: walk(name, declared) for name, declared in inputs.items()}
+
+
+def at(sizes: Sizes) -> str:
+    return f" at {format_sizes(sizes)}" if sizes else ""
+
+
+def is_shape(value: Any) -> bool:
+    return isinstance(value, (tuple, list)) and not any(
+        isinstance(item, (tuple, list, dict, Input)) for item in value
+    )
+
+
+def to_array(value: Any) -> Array:
+    if hasattr(value, "detach"):
+        dtype_of("a tensor", value.dtype)
+        value = value.detach().cpu().numpy()
+    return np.asarray(value)
+
+
+def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
+    text = str(dtype)
+    try:
+        found: np.dtype[Any] = np.dtype(text[6:] if text.startswith("torch.") else dtype)
+        if found.kind in "biuf":
+            return found
+    except TypeError:
+        pass
+    raise UsageError(
+        f"{name}: cannot check dtype {text}. Use float16, float32, float64, bool or an integer type"
+    )
+
+
+def _bound(value: object) -> Bound:
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, Real):
+        return float(value) if math.isfinite(value) else None
+    return Expression.of(value)

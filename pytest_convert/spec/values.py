@@ -1,0 +1,107 @@
+"""The values in generated inputs. They depend on the seed, the sizes and the draw alone."""
+
+from __future__ import annotations
+
+import math
+from enum import Enum, auto
+
+import numpy as np
+from numpy.random import Generator
+
+from pytest_convert.results import Sizes
+from pytest_convert.spec.tensor import Array, Tensor
+
+
+class Style(Enum):
+    ORDINARY = auto()
+    ENDS = auto()
+    REPEATS = auto()
+    ZEROS = auto()
+    LOW = auto()
+    HIGH = auto()
+    SPARSE = auto()
+
+
+_STYLES = list(Style)
+
+
+def ordinary_draw(turn: int) -> int:
+    return turn * len(_STYLES)
+
+
+def is_ordinary(draw: int) -> bool:
+    return draw % len(_STYLES) == 0
+
+
+def style_of(draw: int, rng: Generator) -> Style:
+    """Draws go round the styles. In every other round each input takes a style of its own,
+    since zeros in one input can hide what another's values would show."""
+    turn, index = divmod(draw, len(_STYLES))
+    return _STYLES[rng.integers(len(_STYLES)) if index and turn % 2 else index]
+
+
+def generate(tensor: Tensor, sizes: Sizes, style: Style, rng: Generator) -> Array:
+    shape = tensor.shape(sizes)
+    if not math.prod(shape):
+        return np.zeros(shape, tensor.dtype)
+    low, high = tensor.bounds(sizes)
+    if tensor.dtype.kind == "f":
+        values = _floats(shape, low, high, style, rng)
+    else:
+        first, last = int(low or 0), 1 if high is None else int(high)
+        values = _integers(shape, first, last, style, rng)
+    return np.asarray(values, tensor.dtype)
+
+
+def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Generator) -> Array:
+    def among(*choices: int) -> Array:
+        return np.asarray(rng.choice([min(max(n, low), high) for n in choices], shape))
+
+    ordinary = rng.integers(low, high, shape, endpoint=True)
+    match style:
+        case Style.ORDINARY:
+            return ordinary
+        case Style.ENDS:
+            return among(low, low + 1, -1, 0, 1, high - 1, high)
+        case Style.REPEATS:
+            return among(*rng.integers(low, high, 2, endpoint=True).tolist())
+        case Style.ZEROS:
+            return among(0)
+        case Style.LOW:
+            return among(low)
+        case Style.HIGH:
+            return among(high)
+        case Style.SPARSE:
+            return np.where(rng.random(shape) < 0.25, ordinary, among(0))
+
+
+def _floats(
+    shape: tuple[int, ...], low: float | None, high: float | None, style: Style, rng: Generator
+) -> Array:
+    if low is not None and high is not None:
+        ordinary = rng.uniform(low, high, shape)
+        middle = (low + high) / 2
+        # Only some values sit on an end: a long sum of one inexact number drifts in any runtime.
+        ends = np.where(rng.random(shape) < 0.25, rng.choice([low, high], shape), ordinary)
+        step = 2.0 ** min(-1, math.floor(math.log2((high - low) / 4 or 1)))
+        repeats = np.round(rng.choice(rng.uniform(low, high, 4), shape) / step) * step
+        lower, upper = middle - np.abs(ordinary - middle), middle + np.abs(ordinary - middle)
+    else:
+        normal = rng.standard_normal(shape, dtype=np.float32)
+        if style is Style.ORDINARY and low is None and high is None:
+            return normal
+        edge = low if low is not None else high if high is not None else 0
+        if low is not None or high is not None:
+            normal = np.abs(normal) * (1 if high is None else -1)
+        ordinary, ends, repeats = edge + normal, edge + 4 * normal, edge + np.round(3 * normal) / 2
+        lower, upper = edge - np.abs(normal), edge + np.abs(normal)
+    values = {
+        Style.ORDINARY: ordinary,
+        Style.ENDS: ends,
+        Style.REPEATS: repeats + 0.0,  # Rounding leaves -0.0, which real data does not hold.
+        Style.ZEROS: np.zeros(shape),
+        Style.LOW: lower,
+        Style.HIGH: upper,
+        Style.SPARSE: np.where(rng.random(shape) < 0.25, ordinary, 0),
+    }[style]
+    return np.clip(values, -np.inf if low is None else low, np.inf if high is None else high)

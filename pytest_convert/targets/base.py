@@ -1,0 +1,89 @@
+"""What a target is: a way to prepare a model, and a runtime to load it in."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from pytest_convert.errors import SetupError, UsageError, one_line, require_known
+from pytest_convert.results import Tool
+
+if TYPE_CHECKING:
+    from pytest_convert.graph import Graph
+    from pytest_convert.toolchain import Toolchain
+    from pytest_convert.workers.client import ForkServer
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Artifact:
+    """What a runtime loads."""
+
+    path: Path
+    renamed: Mapping[str, str] = field(default_factory=dict)
+    """The runtime's name for an input, to the declared name, where the two differ."""
+    repairs: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Target:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    runtime: ClassVar[str]
+    """A `module:Class` that follows `remote.Runtime`. It is only ever imported in a worker."""
+    packages: ClassVar[Sequence[str]] = ()
+    settings: ClassVar[Mapping[str, type | Sequence[str]]] = {}
+    """Each setting's type, or its choices."""
+    relaxations: ClassVar[Sequence[Settings]] = ()
+    """Settings that turn optimizations off, narrowest first."""
+    tool: ClassVar[Tool | None] = None
+    optimizer: ClassVar[Tool | None] = None
+    converts: ClassVar[bool] = False
+
+    def __init__(self, toolchain: Toolchain) -> None:
+        self.toolchain = toolchain
+
+    @property
+    def python(self) -> str:
+        return sys.executable
+
+    def server(self, device: str = "cpu") -> ForkServer:
+        return self.toolchain.server(self.python, [self.runtime.partition(":")[0]], device)
+
+    def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
+        """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""
+        return Artifact(graph.path)
+
+    def adopt(self, graph: Graph, path: Path) -> Artifact:
+        """Take up what the user's own pipeline made of `graph`."""
+        if not path.exists():
+            raise UsageError(f"`artifacts` names {path}, which does not exist")
+        return Artifact(path)
+
+    def explain(self, kind: str, message: str) -> str:
+        """The part of a runtime's error that says what went wrong."""
+        return one_line(f"{kind}: {message}")
+
+    def require_installed(self, packages: Sequence[str] | None = None) -> None:
+        installed = self.toolchain.installed(self.python)
+        if missing := [name for name in packages or self.packages if name not in installed]:
+            raise SetupError(
+                f"target {self.name} needs {' and '.join(missing)} in {self.python}. "
+                f"{self.installation_advice()}, or leave the target out with --convert-targets"
+            )
+
+    def installation_advice(self) -> str:
+        return "Install this package's `cpu` extra"
+
+    def check_settings(self, settings: Settings) -> None:
+        require_known(f"setting of {self.name}", settings, self.settings)
+        for name, value in settings.items():
+            allowed = self.settings[name]
+            if not isinstance(allowed, type):
+                require_known(f"value of {name}", [value], allowed)
+            elif not isinstance(value, allowed):
+                raise UsageError(f"setting {name!r} must be a {allowed.__name__}, not {value!r}")

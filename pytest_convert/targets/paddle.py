@@ -1,0 +1,70 @@
+"""Paddle Inference, on what X2Paddle makes of the export."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_convert.errors import UsageError, one_line
+from pytest_convert.repairs.names import variable
+from pytest_convert.results import Tool
+from pytest_convert.targets.base import Artifact, Target
+
+if TYPE_CHECKING:
+    from pytest_convert.graph import Graph
+
+
+class Paddle(Target):
+    name = "paddle"
+    title = "Paddle"
+    runtime = "pytest_convert.remote.paddle_session:Predictor"
+    packages = ("paddlepaddle", "x2paddle", "onnx")
+    settings = {"onednn": bool, "ir_optim": bool, "disabled_passes": list, "threads": int}
+    relaxations = ({"onednn": False}, {"onednn": False, "ir_optim": False})
+    tool = Tool.X2PADDLE
+    optimizer = Tool.PADDLE_OPTIMIZER
+    converts = True
+
+    @property
+    def python(self) -> str:
+        return self.toolchain.options.paddle_python
+
+    def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
+        from pytest_convert.conversion import convert
+
+        return convert(self, graph, folder, repairs)
+
+    def adopt(self, graph: Graph, path: Path) -> Artifact:
+        program = find_program(path)
+        if program is None:
+            raise UsageError(
+                f"`artifacts` names {path}, where there is not exactly one Paddle Inference model: "
+                "name its .json or .pdmodel file, or the folder that holds it"
+            )
+        return Artifact(program, {variable(name): name for name in graph.input_names})
+
+    def explain(self, kind: str, message: str) -> str:
+        # The cause follows the generated code's traceback, or a C++ one.
+        causes = list(re.finditer(r"^\s*(\w*(?:Error|Exception)): ", message, re.MULTILINE))
+        text = message[causes[-1].start() :] if causes else f"{kind}: {message}"
+        return one_line(text.split("[Hint")[0])
+
+    def installation_advice(self) -> str:
+        return "Install this package's `cpu` extra, name another --convert-paddle-python"
+
+
+def find_program(path: Path) -> Path | None:
+    """Paddle 3 saves `model.json` and Paddle 2 `model.pdmodel`; X2Paddle puts it in a subfolder."""
+    if path.is_file():
+        return path
+    for folder in (path, path / "inference_model"):
+        found = sorted(folder.glob("*.pdmodel")) or [
+            program
+            for program in folder.glob("*.json")
+            if program.stem == "model" or program.with_suffix(".pdiparams").exists()
+        ]
+        if len(found) == 1:
+            return found[0]
+    return None

@@ -1,0 +1,47 @@
+"""The toolchain's versions, read from metadata so that nothing heavy is imported.
+
+This file also runs as a script in Paddle's interpreter.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import platform
+import subprocess
+import sys
+from importlib import metadata
+
+_DISTRIBUTIONS = {
+    "torch": ("torch",),
+    "onnx": ("onnx",),
+    "onnxruntime": ("onnxruntime", "onnxruntime-gpu"),
+    "paddlepaddle": ("paddlepaddle", "paddlepaddle-gpu"),
+    "x2paddle": ("x2paddle",),
+    "numpy": ("numpy",),
+}
+NAMES = ("python", *_DISTRIBUTIONS)
+
+
+def installed() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for name, distributions in _DISTRIBUTIONS.items():
+        for distribution in distributions:
+            with contextlib.suppress(metadata.PackageNotFoundError):
+                found[name] = metadata.version(distribution)
+                break
+    return found
+
+
+def installed_in(python: str) -> dict[str, str]:
+    """The versions that another interpreter sees."""
+    program = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
+    printed = subprocess.run(
+        [python, "-c", program, __file__], capture_output=True, check=True, text=True, timeout=60
+    ).stdout
+    found: dict[str, str] = json.loads(printed.rpartition("\n")[2])
+    return found
+
+
+if __name__ == "__main__":
+    sys.stdout.write("\n" + json.dumps(installed()))

@@ -1,0 +1,19 @@
+"""Starts a fork server in an interpreter that need not have this package installed."""
+
+import importlib.util
+import sys
+from pathlib import Path
+
+if __name__ == "__main__":
+    package = Path(__file__).parents[1]
+    sys.path[:] = [entry for entry in sys.path if Path(entry) != package / "workers"]
+    # Adding the package's parent to the path would bring in the other environment's numpy too.
+    spec = importlib.util.spec_from_file_location("pytest_convert", package / "__init__.py")
+    assert spec is not None
+    assert spec.loader is not None
+    sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(sys.modules[spec.name])
+
+    from pytest_convert.workers.server import serve
+
+    serve(int(sys.argv[1]), sys.argv[2:])

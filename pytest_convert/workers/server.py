@@ -1,0 +1,89 @@
+"""The fork server: imports a library once, then forks a clean worker for each job."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import os
+import signal
+import socket
+import sys
+from collections.abc import Iterable
+from typing import NoReturn
+
+from pytest_convert.workers import wire
+
+
+def serve(descriptor: int, modules: list[str]) -> NoReturn:
+    control = socket.socket(fileno=descriptor)
+    children: set[int] = set()
+    try:
+        _preload(modules)
+        while True:
+            request, _ = wire.receive(control)
+            if "stop" in request:
+                children.discard(request["stop"])
+                wire.send(control, _stop(request["stop"]))
+                continue
+            _preload(request["preload"])
+            _, (channel, log), _, _ = socket.recv_fds(control, 1, 2)
+            pid = os.fork()
+            if not pid:
+                control.close()
+                _work(socket.socket(fileno=channel), log)
+            os.setpgid(pid, pid)
+            children.add(pid)
+            os.close(channel)
+            os.close(log)
+            wire.send(control, pid)
+    finally:
+        # The socket closes however pytest ends, SIGKILL included.
+        for pid in children:
+            _stop(pid)
+        os._exit(0)
+
+
+def _preload(modules: Iterable[str]) -> None:
+    gc.disable()
+    for module in modules:
+        # The worker that needs the module meets the same error, and reports it.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    gc.freeze()  # A collection in a worker would otherwise copy every page of the imports.
+    gc.enable()
+
+
+def _stop(pid: int) -> int:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _work(channel: socket.socket, log: int) -> NoReturn:
+    """Answer calls of `pytest_convert.remote` functions until told to stop."""
+    try:
+        os.dup2(log, 1)
+        os.dup2(log, 2)
+        while True:
+            request, arrays = wire.receive(channel)
+            module, name = request["function"].rsplit(".", 1)
+            try:
+                function = getattr(importlib.import_module(f"pytest_convert.remote.{module}"), name)
+                value, arrays = function(arrays, **request["arguments"])
+                reply = {"value": value}
+            except BaseException as error:  # X2Paddle reports some failures with exit(0).
+                reply, arrays = {"errors": _chain(error)}, []
+                sys.stdout.flush()
+            wire.send(channel, reply, arrays)
+    finally:
+        os._exit(0)
+
+
+def _chain(error: BaseException | None) -> list[tuple[str, str]]:
+    """The error and those behind it: X2Paddle hides each cause behind a message of its own."""
+    chain: list[tuple[str, str]] = []
+    while error is not None and len(chain) < 8:
+        chain.append((type(error).__name__, str(error)))
+        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    return chain
