@@ -88,7 +88,7 @@ def _refuse_unsafe_text(model: ir.Model) -> None:
                 if not all(isinstance(w, str) and re.fullmatch(plain, w) for w in words):
                     raise StageError(
                         Stage.CONVERT,
-                        f"attribute {attribute.name} of node {node.name!r} holds the text {text!r}, "
+                        f"attribute {attribute.name} of node {node.name!r} holds {text!r}, "
                         "which is not safe in X2Paddle's Python code",
                     )
 

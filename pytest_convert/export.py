@@ -82,7 +82,7 @@ class Exporter:
             raise StageError(Stage.EXPORT, f"asked for opset {self.opset}, torch wrote {opset}")
         if strangers := [name for name in graph.input_names if name not in names]:
             raise StageError(Stage.EXPORT, f"the graph has undeclared inputs: {strangers}")
-        return graph, [w for w in caught if issubclass(w.category, torch.jit.TracerWarning)]
+        return graph, [w for w in caught if w.category.__name__ == "TracerWarning"]
 
 
 class _Flat(torch.nn.Module):

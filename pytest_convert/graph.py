@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -85,7 +84,7 @@ class Graph:
 
 
 def _attributes(model: ir.Model) -> Iterator[ir.Attr]:
-    graphs = itertools.chain([model.graph], model.functions.values())
+    graphs: list[ir.Graph | ir.Function] = [model.graph, *model.functions.values()]
     nodes = (node for graph in graphs for node in ir.traversal.RecursiveGraphIterator(graph))
     return (a for node in nodes for a in node.attributes.values() if not a.is_ref())
 

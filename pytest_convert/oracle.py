@@ -16,8 +16,8 @@ from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import at
 from pytest_convert.spec.values import ordinary_draw
 
-_WORK_OF_A_RUN = 5e7
-_WORK_OF_A_STEP = 1e6
+_WORK_OF_A_RUN = 2.5e7
+_WORK_OF_A_STEP = 5e5
 
 
 class Oracle:

@@ -19,7 +19,7 @@ def passed(trial: Trial) -> Outcome:
         samples=samples,
         covered=trial.coverage,
         max_abs_error=max(verdict.error for verdict in verdicts),
-        tolerance_used=max(verdict.used for verdict in verdicts),
+        tolerance_used=None if trial.failed else trial.margin,
         tolerance=trial.oracle.method,
         repairs=session.artifact.repairs,
         settings=dict(session.settings),

@@ -61,6 +61,8 @@ class Frozen:
 
     dims: tuple[str, ...]
     branch: bool
+    converted: bool
+    """Whether the model's code made a Python value of it, as `int()` and `if` do."""
     source: str | None
     code: str | None
 

@@ -12,7 +12,7 @@ from pytest_convert.errors import StageError
 from pytest_convert.job import Job
 from pytest_convert.outcome import failed, passed
 from pytest_convert.reports.failure import with_messages
-from pytest_convert.results import Result
+from pytest_convert.results import Outcome, Result
 from pytest_convert.search import shrink
 from pytest_convert.search.course import Course
 from pytest_convert.search.trial import Trial
@@ -23,7 +23,8 @@ from pytest_convert.targets.session import Session
 
 def check(job: Job, subject: Subject) -> Result:
     cell, oracle, course = job.cell, subject.oracle, Course(job, subject)
-    outcomes, trials, refusals = {}, {}, {}
+    outcomes: dict[str, Outcome] = {}
+    trials, refusals = {}, {}
     with contextlib.ExitStack() as stack:
         for target in job.targets:
             cell.progress(f"preparing {target.name}")
@@ -32,7 +33,9 @@ def check(job: Job, subject: Subject) -> Result:
                     oracle, stack.enter_context(_open(job, subject, target))
                 )
             except StageError as error:
-                refusals[target.name] = error
+                refusals[target.name] = shrink.Failure(
+                    None, Verdict.of(error), repairs=error.repairs
+                )
 
         course.run(list(trials.values()))
         oracle.require_substance()
@@ -44,14 +47,13 @@ def check(job: Job, subject: Subject) -> Result:
                 oracle.require_repeatable(first)
                 failures[name] = shrink.smallest(trial, course.space, first)
         course.remember(failure.case for failure in failures.values())
-        for name, error in refusals.items():
-            failures[name] = shrink.Failure(None, Verdict.of(error), repairs=error.repairs)
+        failures |= refusals
 
         for target in job.targets:
             if target.name in failures:
                 cell.progress(f"diagnosing {target.name}'s failure")
                 inquiry = Inquiry(job, subject, course, target, trials.get(target.name), failures)
-                outcomes[target.name] = failed(inquiry, diagnose(inquiry))
+                outcomes[target.name] = failed(inquiry, diagnose(inquiry, outcomes.values()))
             else:
                 outcomes[target.name] = passed(trials[target.name])
 

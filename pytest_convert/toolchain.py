@@ -32,6 +32,7 @@ class Options:
     keep: Path | None = None
     timeout: float | None = None
     """Seconds for any one step in a worker. Left out, each kind of step has its own limit."""
+    diagnosis: bool = True
     gpu: str | None = None
     """This process's share of the GPUs, as `CUDA_VISIBLE_DEVICES` names it."""
 

@@ -66,7 +66,7 @@ class ZooModel:
 
 def discover(packages: Iterable[str]) -> dict[str, ZooModel]:
     """Every `ZooModel` that a module of these packages holds, alone or in a list."""
-    found = {}
+    found: dict[str, ZooModel] = {}
     for name in packages:
         try:
             package = importlib.import_module(name)

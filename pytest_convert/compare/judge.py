@@ -59,6 +59,7 @@ class Expected:
     ) -> None:
         self.arrays, self.outputs = arrays, reference.run(arrays)
         self._reference, self._calibration, self._ordinary = reference, calibration, ordinary
+        self._ease = 1
         self._noise: list[list[Array]] = []
         self._reruns = self._measure_noise()
         self._alternatives: Iterator[Alternative] = iter(())
@@ -73,6 +74,12 @@ class Expected:
         if failed := [verdict for verdict in verdicts if not verdict.ok]:
             return min(failed, key=lambda verdict: list(Stage).index(verdict.stage or Stage.VALUES))
         return Verdict(error=max(v.error for v in verdicts), used=max(v.used for v in verdicts))
+
+    def margin(self, outputs: Sequence[Array]) -> float:
+        """A pass's share of the whole tolerance. `judge` stops measuring noise once it passes."""
+        thorough = copy.copy(self)
+        thorough._ease = 4
+        return thorough.judge(outputs).used
 
     def compare_rerun(self, outputs: Sequence[Array]) -> Verdict:
         """Judge the reference against itself. Its noise is no excuse: that is what is in doubt."""
@@ -125,7 +132,7 @@ class Expected:
         allowed = tolerance.allowance(want, None, typical)
         noise = np.zeros(want.shape)
         for count in range(9 if want.size < FEW else 3):
-            if not ((error > allowed) & ~excused).any():
+            if not ((error > allowed / self._ease) & ~excused).any():
                 break
             self._noise += itertools.islice(self._reruns, count >= len(self._noise))
             rerun = self._noise[count] if count < len(self._noise) else []

@@ -1,20 +1,20 @@
-"""Why a target failed. It runs only on a failure, and never replaces it with an error of its own."""
+"""Why a target failed. This never replaces the failure with an error of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from dataclasses import fields, replace
 from typing import TypeVar
 
 from pytest_convert.diagnose import blame, cures, divergence, pattern, reproducer, sources
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.errors import describe
-from pytest_convert.results import Diagnosis, Stage, Tool
+from pytest_convert.results import Diagnosis, Outcome, Stage, Tool
 
 T = TypeVar("T")
 
 
-def diagnose(inquiry: Inquiry) -> Diagnosis:
+def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
     clues: list[str] = []
 
     def ask(question: str, answer: Callable[[], T]) -> T | None:
@@ -27,8 +27,14 @@ def diagnose(inquiry: Inquiry) -> Diagnosis:
     verdict = inquiry.failure.verdict
     if verdict.stage is Stage.EXPORT:
         return Diagnosis(Tool.EXPORTER)
+    if not inquiry.job.toolchain.options.diagnosis:
+        return Diagnosis()
     if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
         return Diagnosis(blame.suspect(inquiry))
+    for other in earlier:  # A wrong export makes every target wrong, and is explained once.
+        same = (other.sizes, other.draw) == (inquiry.case.sizes, inquiry.case.draw)
+        if other.tool is Tool.EXPORTER and inquiry.failure.case and same:
+            return Diagnosis(**{f.name: getattr(other, f.name) for f in fields(Diagnosis)})
 
     found = ask("the tool at fault", lambda: blame.blame(inquiry)) or Diagnosis()
     found = replace(found, pattern=ask("which sizes fail", lambda: pattern.describe(inquiry)))

@@ -22,7 +22,8 @@ class Value:
     array: Array
     line: Line | None = None
     operands: tuple[Value, ...] = ()
-    """None of these, for an input of the model."""
+    computed: bool = True
+    """Whether it comes from the inputs. The exporter folds all else into its weights."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class Calls(Mode):
     def _keep(self, tensor: torch.Tensor, line: Line | None, operands: tuple[Value, ...]) -> Value:
         array = tensor.detach().cpu().numpy().copy()
         self._room -= array.size
-        value = Value(array, line, operands)
+        value = Value(array, line, operands, line is None or any(v.computed for v in operands))
         self._latest[id(tensor)] = tensor, value
         return value
 

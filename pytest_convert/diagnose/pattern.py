@@ -66,6 +66,7 @@ def in_words(tried: Sequence[tuple[Sizes, bool]]) -> str | None:
     for (first, a), (second, b) in itertools.combinations(only_failing, 2):
         if all(a(sizes) or b(sizes) for sizes in failing):
             return f"{first} or {second}"
+    all_failing.sort(key=lambda rule: rule[0].startswith("every"))
     for (first, a), (second, b) in itertools.combinations(all_failing, 2):
         if not any(a(sizes) and b(sizes) for sizes in passing):
             return f"{first} and {second}"

@@ -1,4 +1,4 @@
-"""Shows the fault that case.json describes. Run `python reproduce.py`; it fails while that lasts."""
+"""Shows the fault that case.json describes. `python reproduce.py` fails while it lasts."""
 
 import json
 import os

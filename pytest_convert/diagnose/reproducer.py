@@ -119,7 +119,7 @@ def _parts(inquiry: Inquiry, node: ir.Node) -> Iterator[Piece]:
 
 
 def _export_parts(inquiry: Inquiry, node: ir.Node) -> Iterator[Piece]:
-    """From the last values that PyTorch agrees on to the wrong output, or to the node that threw."""
+    """From the last values that PyTorch agrees on, to the wrong output or the node that threw."""
     plain, graph, job = inquiry.plain, inquiry.graph, inquiry.job
     if plain.output is not None:
         values, wanted = inquiry.values, [inquiry.expected.outputs[plain.output]]

@@ -8,7 +8,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx_ir as ir
@@ -46,7 +46,7 @@ class Site:
 
 def users_line(stack: Iterable[Line]) -> Line | None:
     """The innermost line of the model's own code; torch's, for a model that is all torch."""
-    inside = []
+    inside: list[Line | None] = []
     for line in stack:
         if line.file.startswith(_PACKAGE):
             if inside:
@@ -84,13 +84,11 @@ class Sources:
         if node is not None and line is None:
             twins = (n for n in annotated(self._inquiry).model.graph if n.name == node.name)
             line = next(map(line_of, twins), None)
-        return Node(
-            name=node and (node.name or node.outputs[0].name),
-            op=node and node.op_type,
-            module=node and self._module(node.name or ""),
-            source=line and str(line),
-            code=line and line.code,
-        )
+        where = Node(source=str(line), code=line.code) if line else Node()
+        if node is None:
+            return where
+        name, module = node.name or node.outputs[0].name, self._module(node.name or "")
+        return replace(where, name=name, op=node.op_type, module=module)
 
     def _module(self, name: str) -> str | None:
         """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+import numpy as np
 import onnx_ir as ir
 
 from pytest_convert import surgery
@@ -20,7 +21,7 @@ from pytest_convert.results import Frozen
 from pytest_convert.spec.signature import Case
 
 if TYPE_CHECKING:
-    from pytest_convert.diagnose.calls import Calls, Value
+    from pytest_convert.diagnose.calls import Calls, Escape, Value
 
 _PLUMBING = {"Cast", "Identity", "Unsqueeze", "Squeeze"}
 
@@ -39,7 +40,7 @@ class Tracing:
         found = _first_change(self._example, self._failing)
         if found is None:
             return None
-        line, branch = found
+        line, escape = found
         moved = [dim for dim, size in inquiry.case.sizes.items() if example.sizes.get(dim) != size]
         dims = []
         for dim in moved:
@@ -49,7 +50,9 @@ class Tracing:
         twin = Case(example.point, inquiry.case.seed, inquiry.case.draw, inquiry.case.sample)
         if twin.sample is None and self._changes(twin, line):
             dims = moved = []  # The same sizes trace differently: the values decide.
-        return Frozen(tuple(dims or moved), branch, line and str(line), line and line.code)
+        branch = escape is not None and escape.branch
+        source, code = (str(line), line.code) if line else (None, None)
+        return Frozen(tuple(dims or moved), branch, escape is not None, source, code)
 
     def site(self) -> Site | None:
         """Walk back from the wrong output to the first call whose operands the graph has too."""
@@ -63,16 +66,13 @@ class Tracing:
         value = next(ends, None)
         if value is None:
             return None
-        while wrong := [
-            v for v in value.operands if v.line and not self._twins(v) and _computed(v)
-        ]:
+        while wrong := [v for v in value.operands if v.line and not self._twins(v) and v.computed]:
             value = wrong[0]
         return Site(self._node(value), value.line)
 
     def _node(self, call: Value) -> ir.Node | None:
         """The first node of the wrong call's own line that holds a value PyTorch never had."""
-        inquiry = self._inquiry
-        graph = self._example[0] if inquiry.subject.exporter else inquiry.graph
+        inquiry, graph = self._inquiry, self._annotated
         right = {name for value in self._failing[1].values for name in self._twins(value)}
         reached = {name for value in call.operands for name in self._twins(value)}
         data = surgery.varying(graph.model, through_shapes=False)
@@ -87,6 +87,9 @@ class Tracing:
                     nodes.append(node)
         # Among a call's nodes, prefer one that works on data to the shape arithmetic around it.
         nodes.sort(key=lambda n: (n.outputs[0].name not in data, n.op_type in _PLUMBING))
+        if not np.isnan(call.array).any():
+            values = inquiry.values
+            nodes.sort(key=lambda n: not np.isnan(values.get(n.outputs[0].name or "", 0)).any())
         names_in_order = [node.name for node in nodes[:1]]
         return next((n for n in inquiry.graph.model.graph if n.name in names_in_order), None)
 
@@ -95,16 +98,30 @@ class Tracing:
         flat = value.array.ravel()
         return [
             name
-            for name in self._by_size[flat.size]
-            if divergence.agree(flat, self._inquiry.values[name].ravel(), 64)
+            for name, line in self._by_size[flat.size]
+            # A few small integers are equal by chance all over a graph.
+            if (
+                flat.dtype.kind == "f"
+                or flat.size > 8
+                or None in (line, value.line)
+                or line == value.line
+            )
+            and divergence.agree(flat, self._inquiry.values[name].ravel(), 64)
         ]
 
     @cached_property
-    def _by_size(self) -> dict[int, list[str]]:
+    def _by_size(self) -> dict[int, list[tuple[str, Line | None]]]:
+        live = surgery.varying(self._annotated.model)
+        lines = {v.name: sources.line_of(n) for n in self._annotated.model.graph for v in n.outputs}
         found = collections.defaultdict(list)
         for name, array in self._inquiry.values.items():
-            found[array.size].append(name)
+            if name in live:
+                found[array.size].append((name, lines.get(name)))
         return found
+
+    @property
+    def _annotated(self) -> Graph:
+        return self._example[0] if self._inquiry.subject.exporter else self._inquiry.graph
 
     @cached_property
     def _example(self) -> tuple[Graph, Calls]:
@@ -133,23 +150,20 @@ class Tracing:
         return self._inquiry.graph, calls
 
 
-def _computed(value: Value) -> bool:
-    """Whether a value comes from the inputs. The exporter folds the others into its weights."""
-    return value.line is None or any(map(_computed, value.operands))
-
-
 def _first_change(
     before: tuple[Graph, Calls], after: tuple[Graph, Calls]
-) -> tuple[Line | None, bool] | None:
-    """The line where two traces part, and whether a branch parts them."""
+) -> tuple[Line | None, Escape | None] | None:
+    """The line where two traces part, and the Python value that parts them, if one does."""
     nodes = itertools.zip_longest(_nodes(before[0]), _nodes(after[0]))
     changed = next(((a or b)[1] for a, b in nodes if a is None or b is None or a[0] != b[0]), None)
     if changed is None:
         return None
     for first, second in zip(before[1].escapes, after[1].escapes, strict=False):
         if first != second:
-            return first.line, first.branch
-    return sources.line_of(changed), False
+            return first.line, first
+    while sources.line_of(changed) is None and changed.successors():  # A folded constant has none.
+        changed = changed.successors()[0]
+    return sources.line_of(changed), None
 
 
 def _nodes(graph: Graph) -> Iterator[tuple[object, ir.Node]]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pytest
@@ -35,21 +35,33 @@ def known_failures(node: pytest.Item) -> list[KnownFailure]:
 
 @pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    run, test, fixtures = metafunc.config.stash[RUN], metafunc.definition, metafunc.fixturenames
-    try:
-        if "zoo_model" in fixtures:
-            models = _zoo_models(run, test.get_closest_marker("convert_zoo"))
-            metafunc.parametrize("zoo_model", models, indirect=True, ids=lambda model: model.name)
-        if "convert_opset" in fixtures:
-            opsets = _opsets(run, test.get_closest_marker("convert_opsets"))
-            metafunc.parametrize("convert_opset", opsets, indirect=True, ids="opset{}".format)
-        if "convert_device" in fixtures:
-            devices = _devices(run, test.get_closest_marker("convert_devices"))
-            metafunc.parametrize("convert_device", devices, indirect=True)
+    if {"zoo_model", "convert_opset", "convert_device"}.isdisjoint(metafunc.fixturenames):
         return
+    # One `pytest.param` may carry markers of its own, so each is parametrized by itself.
+    calls = []
+    try:
+        for alone in [[call] for call in metafunc._calls] or [[]]:
+            metafunc._calls = alone
+            own = [mark for call in alone for mark in call.marks]
+            marks = reversed([*own, *metafunc.definition.iter_markers()])
+            _parametrize(metafunc, {mark.name: mark for mark in marks})
+            calls += metafunc._calls
     except UsageError as error:
-        message = f"{test.nodeid}: {error}"
-    pytest.fail(message, pytrace=False)
+        raise pytest.fail.Exception(f"{metafunc.definition.nodeid}: {error}", False) from None
+    metafunc._calls = calls
+
+
+def _parametrize(metafunc: pytest.Metafunc, marks: Mapping[str, pytest.Mark]) -> None:
+    run, fixtures = metafunc.config.stash[RUN], metafunc.fixturenames
+    if "zoo_model" in fixtures:
+        models = _zoo_models(run, marks.get("convert_zoo"))
+        metafunc.parametrize("zoo_model", models, indirect=True, ids=lambda model: model.name)
+    if "convert_opset" in fixtures:
+        opsets = _opsets(run, marks.get("convert_opsets"))
+        metafunc.parametrize("convert_opset", opsets, indirect=True, ids="opset{}".format)
+    if "convert_device" in fixtures:
+        devices = _devices(run, marks.get("convert_devices"))
+        metafunc.parametrize("convert_device", devices, indirect=True)
 
 
 def _given(marker: pytest.Mark | None, *keywords: str) -> list[Any]:

@@ -36,6 +36,7 @@ _OPTIONS = {
     "repairs": ("LIST", "names, auto or none; overrides tests not marked convert_xfail"),
     "paddle-python": ("PATH", "an interpreter that has Paddle and X2Paddle (default: this one)"),
     "timeout": ("SECONDS", "time limit for each conversion, load and run"),
+    "diagnosis": ("on|off", "off leaves a failure at its stage and sizes (default: on)"),
     "cache": ("DIR", "where conversions are cached, or off (default: in pytest's cache)"),
     "keep": ("DIR", "keep each cell's models, and a reproducer for each failure"),
     "json": ("FILE", "write a JSON report"),
@@ -119,6 +120,7 @@ def engine_options(config: pytest.Config, seed: int, gpu: str | None) -> Options
         cache=_cache(config),
         keep=read_path(config, "keep", writable_folder),
         timeout=read(config, "timeout", seconds),
+        diagnosis=read(config, "diagnosis", lambda t: names("value", t, ("on", "off"))) != ("off",),
         gpu=gpu,
     )
 

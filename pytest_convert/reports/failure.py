@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import shlex
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,12 +11,12 @@ from pytest_convert.job import Job
 from pytest_convert.results import Frozen, Outcome, Result, Stage, Status, Tool, format_sizes
 
 _BLAME = {
-    Tool.EXPORTER: "The ONNX graph is already wrong, so the fault is in the export.",
+    Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
     Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
-    Tool.ONNXRUNTIME_OPTIMIZER: "It passes with less optimization: the fault is in ONNX Runtime's optimizer.",
-    Tool.X2PADDLE: "The ONNX graph is right there, so the fault is in X2Paddle's conversion, or in the Paddle op that it chose.",
+    Tool.ONNXRUNTIME_OPTIMIZER: "The fault is in ONNX Runtime's optimizer.",
+    Tool.X2PADDLE: "The fault is in X2Paddle's conversion, or in a Paddle op that it chose.",
     Tool.PADDLE: "The fault is in Paddle.",
-    Tool.PADDLE_OPTIMIZER: "It passes with optimizations off: the fault is in Paddle's optimizer.",
+    Tool.PADDLE_OPTIMIZER: "The fault is in Paddle's optimizer.",
 }
 
 
@@ -37,11 +36,11 @@ def summary(result: Result) -> str:
     for name, outcome in result.targets.items():
         if outcome.status in (Status.FAILED, Status.XPASSED):
             same = outcome.tool is Tool.EXPORTER
-            key = (outcome.stage, outcome.cause, outcome.reason) if same else name
+            key = (str(outcome.sizes), outcome.draw, outcome.reason) if same else name
             if key not in told:
                 told[key] = outcome.message or ""
             elif outcome.stage is not Stage.EXPORT:
-                told[name] = f"Target {name} fails in the same way."
+                told[name] = f"Target {name} fails there too, at stage {outcome.stage}."
     return "\n\n".join(told.values())
 
 
@@ -56,7 +55,7 @@ def _message(job: Job, result: Result, name: str) -> str:
         )
     head = _headline(result, outcome, title, where)
     rows = [f"  {label:<11} {text}" for label, text in _rows(job, result, name)]
-    return "\n".join([*textwrap.wrap(head, 200), "", *rows])
+    return "\n".join([head.strip(), "", *rows])
 
 
 def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
@@ -73,7 +72,7 @@ def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
     blame = _BLAME[outcome.tool] if outcome.tool else ""
     if outcome.flaky:
         blame = "It is flaky: the same input passed in a new process."
-    return f"{title} {what}{at} {where}. {blame}"
+    return f"{title} {what}{at} {where}.\n{blame}"
 
 
 def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
@@ -93,7 +92,10 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
             yield "", node.code
     if outcome.pattern:
         depends = outcome.pattern.startswith("it ")
-        yield "sizes", outcome.pattern if depends else f"of those tried, fails at {outcome.pattern}"
+        yield (
+            "sizes",
+            outcome.pattern if depends else f"of those tried, these fail: {outcome.pattern}",
+        )
     if outcome.repairs:
         yield "applied", ", ".join(outcome.repairs)
     yield from (("clue", clue) for clue in outcome.clues)
@@ -135,16 +137,18 @@ def _advice(job: Job, outcome: Outcome) -> str:
         return "try a newer opset, or write that operation another way"
     if outcome.frozen and outcome.frozen.branch:
         return "remove the branch by taking the general path always, or use torch.where"
-    if outcome.frozen and outcome.frozen.source and "torch/" in outcome.frozen.source:
-        return "PyTorch's own code fixes it: write that layer out, or export once for each size"
+    if outcome.frozen and outcome.frozen.converted:
+        return "keep it a tensor: use x.shape[i] and tensor ops, without int(), len() or .item()"
     if outcome.frozen:
-        return "keep sizes as x.shape[i], without int() or len(), in ops that accept a traced size"
+        return "PyTorch's export of that call fixes it: write it with other ops, or fix that size"
     if outcome.tool is Tool.EXPORTER:
         return (
             "write that line another way, try a newer opset, or leave out inputs that never occur"
         )
     if outcome.tool is Tool.X2PADDLE:
         return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
+    if outcome.tool is None and not job.toolchain.options.diagnosis:
+        return "run it again without --convert-diagnosis=off to learn where and why"
     return f"try another version of the runtime, or {report}"
 
 

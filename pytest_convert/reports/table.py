@@ -82,7 +82,8 @@ def lines(table: Table) -> Iterator[list[Entry]]:
         padded = [
             Entry(e.text.ljust(width), e.status) for e, width in zip(row, widths, strict=True)
         ]
-        yield [*padded[:-1], row[-1]]
+        last = max((i for i, entry in enumerate(row) if entry.text), default=0)
+        yield [*padded[:last], row[last]]
     for applied, number in table.repairs.items():
         yield [Entry(f"+{number} repaired with {', '.join(applied)}")]
 

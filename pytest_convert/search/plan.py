@@ -13,7 +13,7 @@ from pytest_convert.search import suspects
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space
 
-BUDGET = 4e10
+BUDGET = 2e10
 """The multiply-adds that one cell spends when `examples` is left out."""
 _FEWEST = 24
 _VALUE_DRAWS = 84

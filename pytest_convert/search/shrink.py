@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.judge import Verdict
@@ -10,8 +11,9 @@ from pytest_convert.search.plan import BUDGET
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space
+from pytest_convert.spec.values import ordinary_draw
 
-_FEWEST_RUNS = 24
+_FEWEST_RUNS = 36
 
 
 @dataclass(frozen=True)
@@ -66,18 +68,18 @@ def smallest(trial: Trial, space: Space, first: Case) -> Failure:
 def _shrink(trial: Trial, space: Space, first: Case) -> Case:
     allowance, best = Allowance(trial, BUDGET, _FEWEST_RUNS), first
 
-    def fails(sizes: Sizes) -> bool:
+    def fails(sizes: Sizes, draws: Iterable[int] = (0, first.draw)) -> bool:
         nonlocal best
         if not space.allows(sizes):
             return False
-        for draw in dict.fromkeys([0, first.draw]):
+        for draw in draws:
             if allowance.fails(case := Case.at(sizes, first.seed, draw)):
                 best = min(best, case, key=_size)
                 return True
         return False
 
     lowest = next(space.around(space.lowest))
-    if fails(lowest):
+    if fails(lowest, [0, first.draw, *range(1, ordinary_draw(2))]):
         return best
     from pytest_convert.search import draws
 

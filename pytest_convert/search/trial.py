@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pytest_convert.compare.judge import Verdict
+from pytest_convert.compare.judge import Expected, Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.oracle import Oracle
 from pytest_convert.results import Coverage, Stage
 from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import Array
 from pytest_convert.targets.session import Session
 
 
@@ -17,6 +18,7 @@ class Trial:
         self.oracle, self.session = oracle, session
         self.verdicts: dict[Case, Verdict] = {}
         self.failed = False
+        self._closest: tuple[float, Expected, Sequence[Array]] | None = None
 
     def check(self, case: Case) -> Verdict:
         """The verdict on a case, run only if it has not been."""
@@ -40,6 +42,16 @@ class Trial:
             self.session.unload(self.oracle.time_limit(last.sizes))
         except StageError as error:
             self.record(last, Verdict.of(error))
+
+    def judge(self, case: Case, expected: Expected, outputs: Sequence[Array]) -> None:
+        self.record(case, verdict := expected.judge(outputs))
+        if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
+            self._closest = verdict.used, expected, outputs
+
+    @property
+    def margin(self) -> float:
+        """The share of its tolerance that the closest pass used."""
+        return self._closest[1].margin(self._closest[2]) if self._closest else 0.0
 
     def record(self, case: Case, verdict: Verdict) -> None:
         self.verdicts[case] = verdict
@@ -76,6 +88,6 @@ def run_case(oracle: Oracle, trials: Sequence[Trial], case: Case) -> None:
             trial.record(case, Verdict.of(error))
     for trial in started:
         try:
-            trial.record(case, expected.judge(trial.session.collect()))
+            trial.judge(case, expected, trial.session.collect())
         except StageError as error:
             trial.record(case, Verdict.of(error))

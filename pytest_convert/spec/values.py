@@ -78,6 +78,7 @@ def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Ge
 def _floats(
     shape: tuple[int, ...], low: float | None, high: float | None, style: Style, rng: Generator
 ) -> Array:
+    ordinary: Array
     if low is not None and high is not None:
         ordinary = rng.uniform(low, high, shape)
         middle = (low + high) / 2
@@ -95,7 +96,7 @@ def _floats(
             normal = np.abs(normal) * (1 if high is None else -1)
         ordinary, ends, repeats = edge + normal, edge + 4 * normal, edge + np.round(3 * normal) / 2
         lower, upper = edge - np.abs(normal), edge + np.abs(normal)
-    values = {
+    values: Array = {
         Style.ORDINARY: ordinary,
         Style.ENDS: ends,
         Style.REPEATS: repeats + 0.0,  # Rounding leaves -0.0, which real data does not hold.

@@ -5,3 +5,5 @@ from pytest_convert.targets.onnxruntime import OnnxRuntime
 from pytest_convert.targets.paddle import Paddle
 
 BUILT_IN: dict[str, type[Target]] = {target.name: target for target in (OnnxRuntime, Paddle)}
+
+__all__ = ["BUILT_IN", "Target"]

@@ -1,4 +1,4 @@
-"""Messages between processes: JSON and raw buffers, since the two may differ in Python and numpy."""
+"""Messages between processes: JSON and raw buffers, since their Python and numpy may differ."""
 
 from __future__ import annotations
 

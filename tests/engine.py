@@ -1,0 +1,35 @@
+"""Running one cell without pytest, for tests and benchmarks that look inside the result."""
+
+import tempfile
+from pathlib import Path
+
+import torch
+
+from pytest_convert import roundtrip, subject
+from pytest_convert.arguments import FileArguments, ModuleArguments
+from pytest_convert.job import Cell, Job
+
+
+class Lambda(torch.nn.Module):
+    """A function as a model. Its inputs bind by position."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+        self.has_parts = bool(parts)
+
+    def forward(self, *inputs):
+        return self.function(self, *inputs) if self.has_parts else self.function(*inputs)
+
+
+def check(toolchain, folder, source, *, opset=13, device="cpu", id="cell", **given):
+    """`source` is a module or the path of an ONNX file."""
+    is_file = isinstance(source, Path)
+    scratch = Path(tempfile.mkdtemp(dir=folder))
+    cell = Cell(id, None, None if is_file else opset, device, scratch)
+    arguments = (FileArguments if is_file else ModuleArguments).of(given)
+    job = Job(toolchain, cell, arguments)
+    with (subject.from_file if is_file else subject.from_module)(job, source, arguments) as made:
+        return roundtrip.check(job, made)
