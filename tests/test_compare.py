@@ -1,0 +1,195 @@
+"""The tolerance: no miss, and no false alarm."""
+
+import numpy as np
+import pytest
+import torch
+
+from models_zoo import carn
+from pytest_convert import Input, Stage, Status
+from pytest_convert.compare.judge import difference
+from pytest_convert.compare.tolerance import Explicit
+from pytest_convert.oracle import Oracle
+from pytest_convert.reference.module import ModuleReference
+from pytest_convert.spec import binding
+from pytest_convert.spec.signature import Case, Signature
+from pytest_convert.spec.tensor import declare
+from tests import faults
+from tests.engine import Lambda
+
+NAN, INF = float("nan"), float("inf")
+
+
+def oracle_of(model, inputs, kwargs=None, **rest):
+    declared = declare(inputs)
+    reference = ModuleReference(model.eval(), binding.bind(model, declared, kwargs or {}), ())
+    return Oracle(reference, Signature.build(declared, **rest), Explicit(), generates=True)
+
+
+def expected_on(function, values, dtype="float32"):
+    x = np.array(values, dtype)
+    oracle = oracle_of(Lambda(function), {"x": Input(x.shape, dtype)}, samples=[{"x": x}])
+    return oracle.expected(Case((), sample=0))
+
+
+def test_one_percent_in_any_parameter_of_carn_is_caught():
+    zoo_model = carn.ZOO[0]
+    model, arguments = zoo_model.build(), zoo_model.arguments
+    oracle = oracle_of(model, arguments["inputs"], arguments["kwargs"])
+    cases = [Case.at({"batch": 2, "height": 4, "width": 5})]
+    expected = [oracle.expected(case) for case in cases]
+    used = {n: p for n, p in model.named_parameters() if "up3" not in n and "up4" not in n}
+    missed = []
+    for name, parameter in used.items():
+        right = parameter.data
+        parameter.data = right * 1.01
+        outputs = [oracle.reference.run(each.arrays) for each in expected]
+        parameter.data = right
+        missed += [name] * all(e.judge(o).ok for e, o in zip(expected, outputs, strict=True))
+    assert (len(used), missed) == (52, [])
+
+
+@pytest.mark.parametrize(
+    ("want", "got", "same"),
+    [
+        (NAN, NAN, True),
+        (INF, INF, True),
+        (INF, -INF, False),
+        (NAN, 0, False),
+        (0, NAN, False),
+        (INF, 3e38, False),
+    ],
+)
+def test_nan_and_infinities_must_match_in_place(want, got, same):
+    expected = expected_on(lambda x: x * 1, [want, 1])
+    assert expected.judge([np.float32([got, 1])]).ok is same
+
+
+def test_large_integers_compare_exactly():
+    assert difference(np.int64([2**62]), np.int64([2**62 + 1])).max() > 0
+
+
+def test_a_wrong_dtype_is_its_own_stage():
+    assert expected_on(lambda x: x.long(), [1.0]).judge([np.int32([1])]).stage is Stage.DTYPE
+
+
+@pytest.mark.parametrize("fill", [-1e4, -1e9, -3.4e38, -INF])
+def test_a_fill_value_does_not_widen_the_tolerance_beside_it(fill):
+    expected = expected_on(lambda x: x + torch.tensor([0, fill, fill, fill]), [0.3] * 4)
+    assert expected.judge(expected.outputs).ok
+    assert not expected.judge([expected.outputs[0] + np.float32([1e-3, 0, 0, 0])]).ok
+
+
+def test_a_models_own_noise_cannot_hide_a_fault():
+    expected = expected_on(lambda x: ((x + 1e7) - 1e7) + x, np.linspace(0.1, 3, 100))
+    assert not expected.judge([expected.outputs[0] * np.float32(1.01)]).ok
+
+
+def test_only_close_decisions_may_flip():
+    close, clear = [1.0000001, 1.0, 0.1], [1.001, 1.0, 0.1]
+    expected = expected_on(lambda x: (x * 0.7).argmax(1), [close, clear])
+    assert [expected.judge([np.int64(got)]).ok for got in ([1, 0], [2, 0], [0, 1])] == [
+        True,
+        False,
+        False,
+    ]
+
+
+def test_a_threshold_may_flip_only_where_it_is_close():
+    expected = expected_on(lambda x: x * 0.1 > 0.05, [0.50000006, 0.501])
+    assert [expected.judge([np.array(got)]).ok for got in ([False, True], [True, False])] == [
+        True,
+        False,
+    ]
+
+
+def test_an_exact_tie_in_argmax_is_specified_and_in_topk_is_not():
+    values = [2.0, 2.0, 1.0, 3.0]
+    assert not expected_on(lambda x: x[:3].argmax(), values).judge([np.array(1)]).ok
+    ranked = expected_on(lambda x: x.topk(3).indices, values)
+    verdicts = [ranked.judge([np.int64(got)]).ok for got in ([3, 0, 1], [3, 1, 0], [0, 3, 1])]
+    assert verdicts == [True, True, False]
+
+
+def test_exact_halves_must_round_as_pytorch_does():
+    assert not expected_on(lambda x: (x * 2).round(), [0.25, 1.25]).judge([np.float32([1, 3])]).ok
+
+
+def test_floats_behind_a_close_decision_may_follow_it():
+    expected = expected_on(lambda x: x * (x * 0.1 > 0.05), [0.50000006, 0.7])
+    assert expected.judge([np.float32([0, 0.7])]).ok
+    assert not expected.judge([np.float32([0, 0])]).ok
+
+
+def test_a_close_decision_may_change_a_shape():
+    expected = expected_on(lambda x: x[x * 0.1 > 0.05], [0.50000006, 0.7, 0.1])
+    assert expected.judge([np.float32([0.7])]).ok
+    assert expected.judge([np.float32([0.5, 0.7, 0.1])]).stage is Stage.SHAPE
+
+
+def mlp(*last):
+    return torch.nn.Sequential(
+        torch.nn.Linear(16, 64), torch.nn.Tanh(), torch.nn.Linear(64, 8), *last
+    )
+
+
+def only_float32(self, x):
+    assert x.dtype == torch.float32
+    return self.net(x)
+
+
+def styled():
+    conv = torch.nn.Conv1d(16, 16, 3, padding=1, padding_mode="reflect")
+    return Lambda(
+        lambda s, x: s.net(x[:, :, None].expand(-1, -1, 7) * torch.arange(7.0)),
+        net=torch.nn.Sequential(*[conv, torch.nn.InstanceNorm1d(16)] * 3),
+    )
+
+
+CORRECT = {
+    "float16": lambda: (mlp().half(), "float16"),
+    "float64": lambda: (mlp(torch.nn.Softmax(1)).double(), "float64"),
+    "scalar": lambda: (Lambda(lambda s, x: s.net(x).mean(), net=mlp()), "float32"),
+    "threshold": lambda: (
+        Lambda(lambda s, x: s.net(x * 1e-6) > s.net(x * 0), net=mlp()),
+        "float32",
+    ),
+    "sometimes empty": lambda: (Lambda(lambda x: x[x > 2]), "float32"),
+    "topk of ties": lambda: (Lambda(lambda x: x.relu().topk(12)), "float32"),
+    "tiny sigmoid": lambda: (Lambda(lambda s, x: (s.net(x) - 12).sigmoid(), net=mlp()), "float32"),
+    "cancellation": lambda: (Lambda(lambda x: (x - x.mean(1, keepdim=True)).sum(1)), "float32"),
+    "quantized": lambda: (
+        Lambda(lambda s, x: (s.net(x) * 1e4).round().sum(1), net=mlp()),
+        "float32",
+    ),
+    "large": lambda: (Lambda(lambda s, x: (s.net(x) * 1e5).relu(), net=mlp()), "float32"),
+    "normalized constants": lambda: (styled(), "float32"),
+}
+
+
+@pytest.mark.parametrize("name", CORRECT)
+def test_correct_models_raise_no_alarm(ort, name):
+    torch.manual_seed(0)
+    model, dtype = CORRECT[name]()
+    assert ort(model, inputs={"x": Input(("n", 16), dtype)}).message is None
+
+
+@pytest.mark.parametrize(("dtype", "factor"), [("float16", 1.05), ("float64", 1 + 2e-7)])
+def test_other_precisions_still_catch_faults(ort, monkeypatch, dtype, factor):
+    faults.in_export(monkeypatch, lambda model: faults.wrong_weight(model, "2.weight", factor))
+    model = mlp().to(getattr(torch, dtype))
+    assert ort(model, inputs={"x": Input(("n", 16), dtype)}).stage is Stage.VALUES
+
+
+def test_a_model_that_cannot_run_in_float64_gets_a_sound_tolerance(ort, monkeypatch):
+    model, inputs = Lambda(only_float32, net=mlp()), {"x": ("n", 16)}
+    outcome = ort(model, inputs=inputs)
+    assert (outcome.status, outcome.tolerance) == (Status.PASSED, "perturbation")
+    faults.in_export(monkeypatch, lambda model: faults.wrong_weight(model, "net.0.bias", 1.001))
+    assert ort(model, inputs=inputs).stage is Stage.VALUES
+
+
+def test_atol_and_rtol_replace_the_tolerance(ort, monkeypatch):
+    faults.in_export(monkeypatch, faults.wrong_weight)
+    model, inputs = torch.nn.Linear(1, 3, bias=False), {"x": ("n", 1)}
+    stages = [ort(model, inputs=inputs, rtol=rtol).stage for rtol in (0.011, {"0": 0.009})]
+    assert stages == [None, Stage.VALUES]

@@ -1,0 +1,113 @@
+"""CUDA. Tests marked `gpu` need one and skip without; the others check the refusal."""
+
+import pytest
+import torch
+
+from models_zoo import bilstm, carn, dense
+from pytest_convert import Status, zoo
+from pytest_convert.devices import missing_for_cuda
+from pytest_convert.errors import SetupError
+from pytest_convert.plugin.run import RUN
+from pytest_convert.targets import BUILT_IN
+from tests import engine, faults
+from tests.conftest import ORT
+
+ZOO = zoo.discover(["models_zoo"])
+GOOD = "def test_good(convert_roundtrip): convert_roundtrip(Good(), **X)"
+needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
+
+
+@pytest.fixture
+def no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+
+
+@pytest.fixture(scope="module", params=["onnxruntime", "paddle"])
+def gpu_target(request):
+    toolchain = request.config.stash[RUN].toolchain
+    for reason in missing_for_cuda([BUILT_IN[request.param](toolchain)]):
+        pytest.skip(reason)
+    return request.param
+
+
+@pytest.fixture
+def on_gpu(gpu_target, pytestconfig, tmp_path):
+    def check(model):
+        toolchain, given = (
+            pytestconfig.stash[RUN].toolchain,
+            {**model.arguments, "targets": gpu_target},
+        )
+        return engine.check(
+            toolchain, tmp_path, model.model, opset=11, device="cuda", **given
+        ).targets[gpu_target]
+
+    return check
+
+
+def test_without_a_gpu_the_run_stops_before_any_test(project, no_gpu):
+    project.write(GOOD)
+    result = project.run("--device", "cuda")
+    assert (result.ret, "collected" in result.stdout.str()) == (pytest.ExitCode.USAGE_ERROR, False)
+    result.stderr.fnmatch_lines(
+        ["*device cuda does not work here*", "  onnxruntime: *", "  paddle: *"]
+    )
+
+
+def test_auto_runs_on_the_cpu_and_says_why(project, no_gpu):
+    project.write(GOOD)
+    result = project.run("--device", "auto", ORT)
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["convert: no CUDA for onnxruntime: *"])
+
+
+@pytest.mark.parametrize("target", BUILT_IN)
+def test_each_session_proves_its_own_device(check, target):
+    with pytest.raises(SetupError, match=r"CPU|no GPU"):
+        check(torch.nn.Tanh(), {"gpu": "-1"}, device="cuda", targets=target, inputs={"x": (1,)})
+
+
+def test_xdist_workers_spread_over_the_gpus(project, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
+    project.pytester.makeconftest(
+        "import pytest_convert.devices\npytest_convert.devices.missing_for_cuda = lambda _: []"
+    )
+    project.pytester.makepyfile("""
+        from pytest_convert.plugin.run import RUN
+        def test_gpu(pytestconfig, worker_id):
+            assert pytestconfig.stash[RUN].toolchain.options.gpu == "575"[int(worker_id[2:])]
+    """)
+    project.run("--device=cuda", "-n3", "--dist=each", process=True).assert_outcomes(passed=3)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ZOO)
+def test_the_zoo_on_the_gpu(on_gpu, name):
+    outcome = on_gpu(ZOO[name])
+    assert (outcome.message, outcome.notes) == (None, ("TF32 is off",))
+
+
+@pytest.mark.gpu
+def test_a_wrong_weight_is_caught_on_the_gpu(on_gpu, monkeypatch):
+    faults.in_export(monkeypatch, faults.wrong_weight)
+    assert on_gpu(dense.DENSE).status is Status.FAILED
+
+
+@pytest.mark.gpu
+@needs_torch_gpu
+@pytest.mark.parametrize(
+    "model",
+    [carn.ZOO[0], bilstm.BILSTM, bilstm.BILSTM_UNSORTED, ZOO["bigru_h0"], dense.DENSE],
+    ids=str,
+)
+def test_a_reference_on_the_gpu(ort, model):
+    module = model.build().cuda()
+    assert ort(module, opset=11, **model.arguments).message is None
+    assert next(module.parameters()).is_cuda
+
+
+@pytest.mark.gpu
+@needs_torch_gpu
+def test_a_fault_is_diagnosed_with_the_reference_on_the_gpu(ort, monkeypatch):
+    faults.in_export(monkeypatch, lambda model: faults.wrong_weight(model, "entry.bias"))
+    outcome = ort(carn.CarnM().cuda(), **carn.ZOO[0].arguments)
+    assert (outcome.node.module, outcome.tolerance) == ("entry", "float64")
