@@ -141,7 +141,8 @@ def sweep(toolchain: Toolchain, folder: Path, seeds: int) -> bool:
     missed = sum(len(wrong[case.name]) for case in FAULTS)
     alarms = sum(len(wrong[case.name]) for case in CONTROLS)
     print(
-        f"missed {missed} of {len(FAULTS) * seeds}; false alarms {alarms} of {len(CONTROLS) * seeds}"
+        f"missed {missed} of {len(FAULTS) * seeds};",
+        f"false alarms {alarms} of {len(CONTROLS) * seeds}",
     )
     return not alarms and all(len(wrong[case.name]) <= seeds // 20 for case in FAULTS)
 

@@ -27,10 +27,11 @@ class ConversionFailure(AssertionError):
 class StageError(Exception):
     """A tool refused, threw, crashed or hung. It becomes one target's outcome."""
 
-    def __init__(self, stage: Stage, cause: str, *, hung: bool = False) -> None:
+    def __init__(self, stage: Stage, cause: str, *, died: bool = False, hung: bool = False) -> None:
         super().__init__(cause)
         self.stage = stage
         self.cause = cause
+        self.died = died or hung
         self.hung = hung
         self.repairs: tuple[str, ...] = ()
 

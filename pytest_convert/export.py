@@ -63,9 +63,14 @@ class Exporter:
         with _silence(), warnings.catch_warnings(record=True) as caught, torch.enable_grad():
             warnings.simplefilter("always")
             try:
+                model: Any = _Flat(self.reference, watch or contextlib.nullcontext())
+                args = tuple(self.reference.tensors(arrays).values())
+                if isinstance(self.reference.model, torch.jit.ScriptModule):
+                    # The exporter's own tracer cannot call into a scripted module.
+                    model = torch.jit.trace(model, args, check_trace=False)
                 torch.onnx.export(
-                    _Flat(self.reference, watch or contextlib.nullcontext()),
-                    tuple(self.reference.tensors(arrays).values()),
+                    model,
+                    args,
                     str(path),
                     opset_version=self.opset,
                     input_names=names,

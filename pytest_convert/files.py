@@ -1,13 +1,20 @@
-"""Writing files and folders so that a reader never sees half of one."""
+"""Files and folders: written so that a reader never sees half of one, and read back."""
 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import hashlib
+import json
+import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
+
+from pytest_convert.errors import UsageError
 
 
 def _beside(path: Path) -> Path:
@@ -53,3 +60,35 @@ def digest(paths: Iterable[Path]) -> str:
             while block := file.read(1 << 20):
                 total.update(block)
     return total.hexdigest()
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """A file of ours that has been through users' editors, merges and uploads."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(f"cannot read the {kind} {path}: {error.strerror}") from None
+    if re.search(rb"^(<{7}|={7}|>{7})", content, re.MULTILINE):
+        raise UsageError(f"{path} has merge conflict markers: take either side, then update it")
+    try:
+        saved = json.loads(content)
+    except ValueError as error:
+        raise UsageError(f"{path} is truncated or is not JSON ({error}): restore it") from None
+    if not isinstance(saved, dict) or not isinstance(saved.get("format"), int):
+        raise UsageError(f"{path} is not a {kind}: it has no format version")
+    if saved["format"] > newest:
+        raise UsageError(
+            f"{path} has the newer format {saved['format']}, and this release reads up to "
+            f"{newest}: upgrade pytest-convert"
+        )
+    return saved

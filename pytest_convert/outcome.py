@@ -18,6 +18,7 @@ def passed(trial: Trial) -> Outcome:
         examples=len(trial.ran) - samples,
         samples=samples,
         covered=trial.coverage,
+        tried=trial.tried,
         max_abs_error=max(verdict.error for verdict in verdicts),
         tolerance_used=None if trial.failed else trial.margin,
         tolerance=trial.oracle.method,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
 from typing import Any
@@ -42,6 +42,41 @@ class Tool(_Word):
     X2PADDLE = "x2paddle"
     PADDLE = "paddle"
     PADDLE_OPTIMIZER = "paddle-optimizer"
+
+
+class Kind(_Word):
+    """How a cell differs from its baseline."""
+
+    BROKE = "broke"
+    WORSE = "worse"
+    NEW_FAILURE = "new failure"
+    NEEDS_REPAIR = "needs repair"
+    REFERENCE_MOVED = "reference moved"
+    MISSING = "missing"
+    FIXED = "fixed"
+    MOVED = "moved"
+    NOT_COMPARED = "reference not compared"
+    NEW = "new"
+
+    @property
+    def regression(self) -> bool:
+        return self not in (Kind.FIXED, Kind.MOVED, Kind.NOT_COMPARED, Kind.NEW)
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    target: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class Point:
+    """An input that a baseline can replay, with its seed."""
+
+    sizes: Sizes
+    draw: int = 0
+    sample: int | None = None
 
 
 @dataclass(frozen=True)
@@ -104,6 +139,7 @@ class Outcome(Diagnosis):
     examples: int = 0
     samples: int = 0
     covered: Coverage = field(default_factory=Coverage)
+    tried: tuple[tuple[float | None, ...], ...] = field(default=(), repr=False)
     max_abs_error: float | None = None
     tolerance_used: float | None = None
     tolerance: str | None = None
@@ -126,6 +162,15 @@ class Result:
     reference: str = "PyTorch"
     example: Sizes = field(default_factory=dict)
     artifacts: Mapping[str, Path] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()
+    accepted: bool = False
+    """Whether the changes are being written to the baseline."""
+    entry: Mapping[str, Any] | None = field(default=None, repr=False)
+    """What an updated baseline would hold for this cell."""
+
+    @property
+    def regressions(self) -> list[Change]:
+        return [change for change in self.changes if change.kind.regression and not self.accepted]
 
     @property
     def outcomes(self) -> Mapping[str, Outcome]:
@@ -133,13 +178,13 @@ class Result:
 
     @property
     def ok(self) -> bool:
-        return not any(o.status in (Status.FAILED, Status.XPASSED) for o in self.targets.values())
+        statuses = {outcome.status for outcome in self.targets.values()}
+        return statuses.isdisjoint([Status.FAILED, Status.XPASSED]) and not self.regressions
 
     def to_json(self) -> dict[str, Any]:
         """The cell's entry in the JSON report: only dicts, lists, strings and numbers."""
-        cell = asdict(self)
-        del cell["artifacts"]
-        plain: dict[str, Any] = json.loads(json.dumps(cell, allow_nan=False))
+        cell = {name: value for name, value in vars(self).items() if name != "artifacts"}
+        plain: dict[str, Any] = json.loads(json.dumps(cell, allow_nan=False, default=vars))
         return plain
 
 

@@ -9,12 +9,13 @@ from pytest_convert.compare.judge import Verdict
 from pytest_convert.diagnose import diagnose
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.errors import StageError
+from pytest_convert.gate.cell import Gate
 from pytest_convert.job import Job
 from pytest_convert.outcome import failed, passed
 from pytest_convert.reports.failure import with_messages
-from pytest_convert.results import Outcome, Result
-from pytest_convert.search import shrink
+from pytest_convert.results import Diagnosis, Outcome, Result
 from pytest_convert.search.course import Course
+from pytest_convert.search.shrink import Failure, smallest
 from pytest_convert.search.trial import Trial
 from pytest_convert.subject import Subject
 from pytest_convert.targets import Target
@@ -23,43 +24,45 @@ from pytest_convert.targets.session import Session
 
 def check(job: Job, subject: Subject) -> Result:
     cell, oracle, course = job.cell, subject.oracle, Course(job, subject)
+    gate = Gate(job, subject, course)
+    trials: dict[str, Trial] = {}
+    failures: dict[str, Failure] = {}
     outcomes: dict[str, Outcome] = {}
-    trials, refusals = {}, {}
-    with contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as sessions:
         for target in job.targets:
             cell.progress(f"preparing {target.name}")
             try:
-                trials[target.name] = Trial(
-                    oracle, stack.enter_context(_open(job, subject, target))
-                )
+                session = sessions.enter_context(_open(job, subject, target))
+                trials[target.name] = Trial(oracle, session)
             except StageError as error:
-                refusals[target.name] = shrink.Failure(
-                    None, Verdict.of(error), repairs=error.repairs
-                )
+                failures[target.name] = Failure(None, Verdict.of(error), repairs=error.repairs)
 
+        gate.replay(trials.values())
         course.run(list(trials.values()))
         oracle.require_substance()
 
-        failures = {}
         for name, trial in trials.items():
             if (first := trial.first_failure) is not None:
                 cell.progress(f"shrinking {name}'s failure")
                 oracle.require_repeatable(first)
-                failures[name] = shrink.smallest(trial, course.space, first)
+                failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
         course.remember(failure.case for failure in failures.values())
-        failures |= refusals
 
         for target in job.targets:
-            if target.name in failures:
-                cell.progress(f"diagnosing {target.name}'s failure")
-                inquiry = Inquiry(job, subject, course, target, trials.get(target.name), failures)
-                outcomes[target.name] = failed(inquiry, diagnose(inquiry, outcomes.values()))
-            else:
-                outcomes[target.name] = passed(trials[target.name])
+            if (name := target.name) not in failures:
+                outcomes[name] = passed(trials[name])
+                continue
+            cell.progress(f"diagnosing {name}'s failure")
+            inquiry = Inquiry(job, subject, course, target, trials.get(name), failures)
+            old = gate.unchanged(name, failures[name])
+            outcomes[name] = failed(
+                inquiry, Diagnosis() if old else diagnose(inquiry, outcomes.values())
+            )
 
-    outcomes = known.expect(outcomes, job.known)
-    title, example = oracle.reference.title, oracle.signature.example.sizes
-    result = Result(cell.id, cell.name, cell.opset, cell.device, outcomes, title, example)
+        outcomes = known.expect(outcomes, job.known)
+        title, example = oracle.reference.title, oracle.signature.example.sizes
+        result = Result(cell.id, cell.name, cell.opset, cell.device, outcomes, title, example)
+        result = gate.judge(result, trials)
     return with_messages(job, keep.artifacts(job, subject, trials, result))
 
 

@@ -16,6 +16,7 @@ from pytest_convert.known import TARGETS
 from pytest_convert.results import Sizes
 
 if TYPE_CHECKING:
+    from pytest_convert.gate.baseline import Baseline
     from pytest_convert.workers.client import ForkServer
 
 
@@ -33,6 +34,8 @@ class Options:
     timeout: float | None = None
     """Seconds for any one step in a worker. Left out, each kind of step has its own limit."""
     diagnosis: bool = True
+    baseline: Baseline | None = None
+    update_baseline: bool = False
     gpu: str | None = None
     """This process's share of the GPUs, as `CUDA_VISIBLE_DEVICES` names it."""
 

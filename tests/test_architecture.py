@@ -19,10 +19,17 @@ ONLY_IN = {
     "x2paddle": ("remote/", "repairs/", "diagnose/reproduce.py"),
     "pytest_convert.plugin": ("plugin/",),
     "pytest_convert.remote": ("remote/",),
-    "pytest_convert.roundtrip": ("plugin/",),
-    "pytest_convert.reports": ("reports/", "roundtrip.py", "plugin/"),
-    "pytest_convert.diagnose": ("diagnose/", "outcome.py", "roundtrip.py"),
-    "pytest_convert.search": ("search/", "diagnose/", "outcome.py", "keep.py", "roundtrip.py"),
+    "pytest_convert.roundtrip": ("plugin/", "cli/"),
+    "pytest_convert.reports": ("reports/", "roundtrip.py", "gate/", "plugin/", "cli/"),
+    "pytest_convert.diagnose": ("diagnose/", "gate/", "outcome.py", "roundtrip.py"),
+    "pytest_convert.search": (
+        "search/",
+        "diagnose/",
+        "gate/",
+        "outcome.py",
+        "keep.py",
+        "roundtrip.py",
+    ),
     "models_zoo": (),
 }
 

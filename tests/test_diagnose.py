@@ -67,15 +67,15 @@ def test_unsupported_ops_are_listed_at_once(paddle):
 
 
 def test_onnx_runtimes_optimizer_is_told_from_the_exporter(ort):
-    # ONNX Runtime folds a zero Pad into the MaxPool behind it, whose own padding is -inf.
-    model = Lambda(lambda x: torch.max_pool2d(torch.nn.functional.pad(x, (1, 1, 1, 1)), 3))
-    outcome = ort(model, opset=10, inputs={"x": (1, 1, "n", 4)})
-    assert (outcome.tool, outcome.node.op) == (Tool.ONNXRUNTIME_OPTIMIZER, "MaxPool")
+    def normalize(x):  # ONNX Runtime fuses this into a layer norm, whatever the exponent.
+        centred = x - x.mean(-1, keepdim=True)
+        spread = (centred.pow(4).mean(-1, keepdim=True) + 1e-5).sqrt()
+        return centred / spread * torch.arange(1.0, 5) + torch.arange(4.0)
+
+    outcome = ort(Lambda(normalize), inputs={"x": ("n", 4)})
+    assert (outcome.tool, outcome.stage) == (Tool.ONNXRUNTIME_OPTIMIZER, Stage.VALUES)
     settings = {"onnxruntime": outcome.fixed_by_settings}
-    assert (
-        ort(model, opset=10, inputs={"x": (1, 1, "n", 4)}, settings=settings).status
-        is Status.PASSED
-    )
+    assert ort(Lambda(normalize), inputs={"x": ("n", 4)}, settings=settings).status is Status.PASSED
 
 
 def test_the_settings_that_a_failure_names_do_fix_it(paddle):

@@ -31,7 +31,7 @@ def test_a_pass_is_quiet_and_reported(project):
             "*opset 9*opset 11",
             "*onnxruntime*paddle*onnxruntime*paddle",
             "test_good*pass*pass*pass*pass",
-            "*opset9-cpu] paddle: 8 inputs at 6 sizes (batch 1-6), largest error *% of the float64 *",
+            "*opset9-cpu] paddle: 8 inputs at 6 sizes (batch 1-6), largest error *% of *",
         ]
     )
     report = project.report
@@ -161,7 +161,8 @@ def test_pytests_own_options(project):
 
 def test_ini_keys_and_a_users_own_zoo(project):
     project.pytester.makeini(
-        "[pytest]\nconvert_zoo = mine\npythonpath = .\nconvert_opsets = 9, 11\nconvert_targets = onnxruntime"
+        "[pytest]\nconvert_zoo = mine\npythonpath = .\n"
+        "convert_opsets = 9, 11\nconvert_targets = onnxruntime"
     )
     project.write(
         "from pytest_convert import ZooModel\nM = ZooModel('own', Good, X)", "mine/models"
@@ -236,7 +237,8 @@ def test_a_bad_option_stops_the_run_before_any_test(project, option, message):
 )
 def test_a_bad_marker_is_named(project, marker, message):
     project.write(
-        f"@pytest.mark.{marker}\ndef test_it(convert_roundtrip, zoo_model): convert_roundtrip(zoo_model)"
+        f"@pytest.mark.{marker}\n"
+        "def test_it(convert_roundtrip, zoo_model): convert_roundtrip(zoo_model)"
     )
     result = project.run(ORT, "-x")
     assert (result.ret != 0, message in result.stdout.str()) == (True, True)

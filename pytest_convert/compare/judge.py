@@ -31,10 +31,11 @@ class Verdict:
     """The largest error as a share of its tolerance."""
     output: int | None = None
     hung: bool = False
+    died: bool = False
 
     @classmethod
     def of(cls, error: StageError) -> Verdict:
-        return cls(error.stage, error.cause, hung=error.hung)
+        return cls(error.stage, error.cause, hung=error.hung, died=error.died)
 
     @property
     def ok(self) -> bool:

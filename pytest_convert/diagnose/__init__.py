@@ -49,7 +49,10 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
     elif inquiry.target.name not in inquiry.subject.artifacts:
         site = ask("the node", lambda: divergence.site(inquiry))
-        found = replace(found, fixed_by=ask("a repair", lambda: cures.repairs(inquiry)) or ())
+        repairs = cures.Repairs(
+            inquiry.job, inquiry.subject, inquiry.course, inquiry.target.name, inquiry.failing
+        )
+        found = replace(found, fixed_by=ask("a repair", repairs.cure) or ())
     if site is not None:
         node = ask("the node's source", lambda: sources.Sources(inquiry).describe(site))
         found = replace(found, node=node)

@@ -29,7 +29,7 @@ def blame(inquiry: Inquiry) -> Diagnosis:
         if relaxed.items() <= deployed.items():
             continue
         again = inquiry.judge(inquiry.session(artifact, relaxed))
-        if again.ok and inquiry.passes_everything(inquiry.session(artifact, relaxed)):
+        if again.ok and inquiry.course.passes(inquiry.session(artifact, relaxed), inquiry.failing):
             return Diagnosis(target.optimizer, fixed_by_settings={**deployed, **relaxed})
     if again is not None and again.ok:
         clue = "with optimizations off this input passes, but others fail"

@@ -120,6 +120,5 @@ def agree(want: Array, got: Array, slack: float) -> bool:
 def alike(first: Verdict, second: Verdict) -> bool:
     """The same stage and much the same words; names and numbers change with the cut."""
     a, b = (re.sub(r"\S*[\d_/]\S*", "", verdict.cause)[:120] for verdict in (first, second))
-    crashes = all("crashed" in cause for cause in (a, b))
-    similar = crashes or difflib.SequenceMatcher(None, a, b).ratio() > 0.6
+    similar = (first.died and second.died) or difflib.SequenceMatcher(None, a, b).ratio() > 0.6
     return first.stage is second.stage and similar

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_convert.compare.judge import Expected, Verdict
-from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference.onnx_graph import all_values, plain_session
@@ -73,9 +71,6 @@ class Inquiry:
         with session:
             return Trial(self.subject.oracle, session).repeat(self.case)
 
-    def passes_everything(self, session: Session) -> bool:
-        trial = Trial(self.subject.oracle, session)
-        with contextlib.suppress(StageError), session:
-            self.course.run([trial], [f.case for f in self.failures.values() if f.case])
-            return not trial.failed
-        return False
+    @property
+    def failing(self) -> list[Case]:
+        return [failure.case for failure in self.failures.values() if failure.case]

@@ -19,7 +19,7 @@ from pytest_convert.diagnose.sources import Site
 from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import plain_session
-from pytest_convert.repairs import REPAIRS, names
+from pytest_convert.repairs import DEFAULT, names
 from pytest_convert.results import Stage, Tool
 from pytest_convert.spec.tensor import Array, Arrays
 from pytest_convert.targets.onnxruntime import UNOPTIMIZED
@@ -78,7 +78,7 @@ def _ship_conversion(inquiry: Inquiry, graph: Graph, folder: Path) -> list[str] 
     """The script cannot redo the user's pipeline or our repairs, so it gets their product."""
     artifact = inquiry.subject.artifacts.get("paddle")
     if artifact is None:
-        if inquiry.trial is None or not set(inquiry.failure.repairs) & set(list(REPAIRS)[1:]):
+        if inquiry.trial is None or not set(inquiry.failure.repairs) - set(DEFAULT):
             return None
         artifact = inquiry.prepare(graph)
     (folder / "inference_model").mkdir()

@@ -10,10 +10,10 @@ from pytest_convert.plugin.fixtures import (
     convert_onnx,
     convert_opset,
     convert_roundtrip,
-    pytest_runtest_makereport,
     pytest_runtest_protocol,
     zoo_model,
 )
+from pytest_convert.plugin.ledger import pytest_runtest_makereport
 from pytest_convert.plugin.markers import pytest_generate_tests
 from pytest_convert.plugin.options import pytest_addoption, pytest_load_initial_conftests
 from pytest_convert.plugin.reporter import Reporter

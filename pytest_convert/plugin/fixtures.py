@@ -1,4 +1,4 @@
-"""The fixtures, and how their cells travel on the test's report."""
+"""The fixtures."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import tempfile
 import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -19,9 +19,10 @@ from pytest_convert.arguments import Arguments, FileArguments, ModuleArguments
 from pytest_convert.errors import ConversionFailure, SetupError, UsageError
 from pytest_convert.job import Cell, Job
 from pytest_convert.known import KnownFailure
+from pytest_convert.plugin.ledger import LEDGER, Ledger, parameters, unjudged
 from pytest_convert.plugin.markers import known_failures
 from pytest_convert.plugin.run import RUN, converts
-from pytest_convert.results import Outcome, Result, Status
+from pytest_convert.results import Result, Status
 from pytest_convert.zoo import ZooModel
 
 if TYPE_CHECKING:
@@ -29,17 +30,6 @@ if TYPE_CHECKING:
 
 A = TypeVar("A", bound=Arguments)
 _REPLAYED = ("targets", "repairs", "paddle-python", "examples", "timeout")
-
-
-@dataclass
-class Ledger:
-    """What one test's fixture calls have produced."""
-
-    results: list[Result] = field(default_factory=list)
-    dims: set[str] = field(default_factory=set)
-
-
-LEDGER = pytest.StashKey[Ledger]()
 
 
 @pytest.fixture
@@ -59,7 +49,7 @@ def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
     """Each model that the convert_zoo marker names; on the GPU in a CUDA cell, if torch can."""
     import torch
 
-    cuda = _parameters(request.node).get("convert_device") == "cuda" and torch.cuda.is_available()
+    cuda = parameters(request.node).get("convert_device") == "cuda" and torch.cuda.is_available()
     model: ZooModel = request.param
     return replace(model, device=request.config.stash[RUN].torch_gpu if cuda else "cpu")
 
@@ -191,23 +181,11 @@ class _Caller:
         return words
 
 
-def _parameters(item: pytest.Item) -> Mapping[str, Any]:
-    return getattr(getattr(item, "callspec", None), "params", {})
-
-
-def unjudged(item: pytest.Item, status: Status, message: str, name: str | None = None) -> Result:
-    """A cell that was skipped, or whose test is at fault."""
-    targets = item.config.stash[RUN].toolchain.options.targets
-    outcomes = dict.fromkeys(targets, Outcome(status=status, message=message))
-    opset, device = (_parameters(item).get(key) for key in ("convert_opset", "convert_device"))
-    return Result(item.nodeid, name, opset, device or "cpu", outcomes)
-
-
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     """Seed torch before any fixture builds a model: the same weights in every run and opset."""
     if not converts(item) or (
-        "torch" not in sys.modules and "convert_opset" not in _parameters(item)
+        "torch" not in sys.modules and "convert_opset" not in parameters(item)
     ):
         return (yield)
     import torch
@@ -216,29 +194,3 @@ def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object
     with torch.random.fork_rng(devices=gpus):
         torch.manual_seed(zlib.crc32(getattr(item, "originalname", item.name).encode()))
         return (yield)
-
-
-@pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_makereport(
-    item: pytest.Item, call: pytest.CallInfo[None]
-) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-    report = yield
-    if not converts(item) or call.when == "teardown" or (call.when == "setup" and report.passed):
-        return report
-    ledger = item.stash.get(LEDGER, Ledger())
-    item.stash[LEDGER] = Ledger()
-    results = ledger.results
-    if not results and not report.passed:
-        status = Status.SKIPPED if report.skipped else Status.FAILED
-        results = [unjudged(item, status, str(call.excinfo.value) if call.excinfo else "")]
-    outcomes = [outcome for result in results for outcome in result.targets.values()]
-    # Decided only now, so that a known failure in one call does not hide the calls after it.
-    if report.passed and (expected := [o for o in outcomes if o.status is Status.XFAILED]):
-        report.outcome, report.wasxfail = "skipped", expected[0].reason or ""
-    elif report.passed and outcomes and all(o.status is Status.SKIPPED for o in outcomes):
-        report.outcome = "skipped"
-        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, outcomes[0].message or "")
-    # Only plain data reaches xdist's controller.
-    cells = [result.to_json() for result in results]
-    vars(report)["convert"] = {"cells": cells, "dims": sorted(ledger.dims)}
-    return report

@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import zoo
+from pytest_convert import parsing, zoo
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.known import DEVICES, KnownFailure
 from pytest_convert.plugin import options
@@ -83,11 +83,11 @@ def _zoo_models(run: Run, marker: pytest.Mark | None) -> list[zoo.ZooModel]:
 
 
 def _opsets(run: Run, marker: pytest.Mark | None) -> list[Any]:
-    listed = [options.require_opset(opset) for opset in _given(marker, "min", "max")]
+    listed = [parsing.require_opset(opset) for opset in _given(marker, "min", "max")]
     bounds = marker.kwargs if marker else {}
-    low = options.require_opset(bounds.get("min", options.OPSETS[0]))
-    high = options.require_opset(bounds.get("max", options.OPSETS[-1]))
-    allowed = [opset for opset in listed or options.OPSETS if low <= opset <= high]
+    low = parsing.require_opset(bounds.get("min", parsing.OPSETS[0]))
+    high = parsing.require_opset(bounds.get("max", parsing.OPSETS[-1]))
+    allowed = [opset for opset in listed or parsing.OPSETS if low <= opset <= high]
     if not allowed:
         raise UsageError("convert_opsets allows no opset: widen `min` and `max`")
     selected = run.opsets or listed or [options.DEFAULT_OPSET]

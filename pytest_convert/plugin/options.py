@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import math
 import os
-import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import TypeVar
 
 import pytest
 
-from pytest_convert import repairs
-from pytest_convert.errors import UsageError, require_known
-from pytest_convert.known import DEVICES, TARGETS
-from pytest_convert.results import Sizes
+from pytest_convert import parsing, repairs
+from pytest_convert.errors import UsageError
+from pytest_convert.known import TARGETS
 from pytest_convert.toolchain import Options
 
 T = TypeVar("T")
 
-OPSETS = range(7, 21)
 DEFAULT_OPSET = 15
 _SHORT = {"--opsets": "--convert-opsets", "--device": "--convert-device"}
 _OPTIONS = {
@@ -40,6 +35,8 @@ _OPTIONS = {
     "cache": ("DIR", "where conversions are cached, or off (default: in pytest's cache)"),
     "keep": ("DIR", "keep each cell's models, and a reproducer for each failure"),
     "json": ("FILE", "write a JSON report"),
+    "html": ("FILE", "write a self-contained HTML report"),
+    "baseline": ("FILE", "fail only on what has changed for the worse since this baseline"),
 }
 
 
@@ -48,6 +45,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, (metavar, text) in _OPTIONS.items():
         group.addoption(f"--convert-{name}", metavar=metavar, help=text)
         parser.addini(_key(name), text, default=None)
+    text = "accept this run's outcomes, and write them to the baseline"
+    group.addoption("--convert-update-baseline", action="store_true", help=text)
+    parser.addini("convert_update_baseline", text, "bool", False)
     parser.addini("convert_zoo", "packages that hold zoo models", "args", ["models_zoo"])
 
 
@@ -107,21 +107,23 @@ def read_path(config: pytest.Config, name: str, parse: Callable[[Path], T]) -> T
     return read(config, name, lambda text: parse(base / os.path.expanduser(text)))
 
 
-def engine_options(config: pytest.Config, seed: int, gpu: str | None) -> Options:
+def engine_options(config: pytest.Config) -> Options:
     python = read(config, "paddle-python", str)
     return Options(
-        seed=seed,
-        targets=read(config, "targets", lambda text: names("target", text, TARGETS)) or TARGETS,
-        examples=read(config, "examples", whole),
-        sizes=read(config, "sizes", sizes) or {},
-        draw=read(config, "draw", whole),
-        repairs=read(config, "repairs", lambda text: repairs.select(words(text))),
+        targets=read(config, "targets", lambda text: parsing.names("target", text, TARGETS))
+        or TARGETS,
+        examples=read(config, "examples", parsing.whole),
+        sizes=read(config, "sizes", parsing.sizes) or {},
+        draw=read(config, "draw", parsing.whole),
+        repairs=read(config, "repairs", lambda text: repairs.select(parsing.words(text))),
         paddle_python=_interpreter(config, python) if python else sys.executable,
         cache=_cache(config),
-        keep=read_path(config, "keep", writable_folder),
-        timeout=read(config, "timeout", seconds),
-        diagnosis=read(config, "diagnosis", lambda t: names("value", t, ("on", "off"))) != ("off",),
-        gpu=gpu,
+        keep=read_path(config, "keep", parsing.writable_folder),
+        timeout=read(config, "timeout", parsing.seconds),
+        diagnosis=read(config, "diagnosis", lambda t: parsing.names("value", t, ("on", "off")))
+        != ("off",),
+        update_baseline=config.option.convert_update_baseline
+        or config.getini("convert_update_baseline"),
     )
 
 
@@ -139,77 +141,3 @@ def _cache(config: pytest.Config) -> Path | None:
         # What `cache.mkdir` would give, without making a folder in projects that never convert.
         return Path(store._cachedir, "d", "convert")
     return chosen
-
-
-def words(text: str) -> list[str]:
-    if not (found := [word for word in re.split(r"[,\s]+", text) if word]):
-        raise UsageError("the list is empty")
-    return list(dict.fromkeys(found))
-
-
-def names(kind: str, text: str, known: tuple[str, ...]) -> tuple[str, ...]:
-    require_known(kind, words(text), known)
-    return tuple(words(text))
-
-
-def devices(text: str) -> tuple[str, ...]:
-    return names("device", text.lower(), (*DEVICES, "auto"))
-
-
-def opsets(text: str) -> tuple[int, ...]:
-    found: list[int] = []
-    for word in words(re.sub(r"\s*-\s*", "-", text)):
-        if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", word)):
-            raise UsageError(f"cannot read the opset {word!r}: write it as 9,11 or 9-13")
-        low, high = require_opset(int(match[1])), require_opset(int(match[2] or match[1]))
-        if low > high:
-            raise UsageError(f"{word} is an empty range: write the lower opset first")
-        found += range(low, high + 1)
-    return tuple(sorted(set(found)))
-
-
-def require_opset(opset: object) -> int:
-    if not isinstance(opset, int) or opset not in OPSETS:
-        raise UsageError(f"unknown opset {opset!r}: torch exports {OPSETS[0]} to {OPSETS[-1]}")
-    return opset
-
-
-def sizes(text: str) -> Sizes:
-    pairs = [
-        re.fullmatch(r"\s*(\S.*?)\s*=\s*(\d+)\s*", part) for part in text.strip(",").split(",")
-    ]
-    if not all(pairs):
-        raise UsageError(f"cannot read {text!r}: write it as batch=3,seq=17")
-    return {pair[1]: int(pair[2]) for pair in pairs if pair}
-
-
-def whole(text: str) -> int:
-    if not text.isdecimal():
-        raise UsageError(f"give a whole number, 0 or more, not {text!r}")
-    return int(text)
-
-
-def seconds(text: str) -> float:
-    try:
-        if 0 < float(text) < math.inf:
-            return float(text)
-    except ValueError:
-        pass
-    raise UsageError(f"give a number of seconds above 0, not {text!r}")
-
-
-def writable_folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise UsageError(f"cannot write in {path} ({error.strerror}): choose another") from None
-    return path
-
-
-def writable_file(path: Path) -> Path:
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder: name a file")
-    if path.is_file() or not path.exists():
-        writable_folder(path.parent)
-    return path

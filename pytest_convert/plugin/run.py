@@ -5,17 +5,19 @@ from __future__ import annotations
 import contextlib
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import pytest
 
-from pytest_convert import zoo
+from pytest_convert import parsing, zoo
 from pytest_convert.errors import SetupError, UsageError
 from pytest_convert.plugin import options
 from pytest_convert.plugin.heartbeat import Heartbeat
 from pytest_convert.targets import BUILT_IN, Target
-from pytest_convert.toolchain import Toolchain
+from pytest_convert.toolchain import Options, Toolchain
 
 RUN = pytest.StashKey["Run"]()
 
@@ -38,16 +40,41 @@ class Run:
         self.config = config
         # Every xdist worker must collect the same tests and draw the same sizes.
         self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get("convert", {})
-        seed = self._shared.get("seed", options.read(config, "seed", options.whole))
-        seed = random.SystemRandom().randrange(100_000) if seed is None else seed
-        self.toolchain = Toolchain(options.engine_options(config, seed, self._shared.get("gpu")))
-        self.opsets = options.read(config, "opsets", options.opsets)
-        self.requested = options.read(config, "device", options.devices)
-        self.report = options.read_path(config, "json", options.writable_file)
+        self.baseline_path = options.read_path(config, "baseline", Path)
+        self.toolchain = Toolchain(self._options())
+        self.opsets = options.read(config, "opsets", parsing.opsets)
+        self.requested = options.read(config, "device", parsing.devices)
+        self.report = options.read_path(config, "json", parsing.writable_file)
+        self.page = options.read_path(config, "html", parsing.writable_file)
         self.heartbeat = Heartbeat()
         self.without_cuda: list[str] = []
         if options.read(config, "paddle-python", str):
             self.toolchain.installed(self.toolchain.options.paddle_python)
+
+    def _options(self) -> Options:
+        given, path, baseline = options.engine_options(self.config), self.baseline_path, None
+        seed = self._shared.get("seed", options.read(self.config, "seed", parsing.whole))
+        if path is None and given.update_baseline:
+            raise UsageError("--convert-update-baseline needs --convert-baseline=FILE")
+        if given.sizes or given.draw is not None:
+            if given.update_baseline:
+                raise UsageError("a baseline covers every size: drop --convert-sizes to update it")
+            path = self.baseline_path = None  # A replay shows the failure, known or not.
+        if path is not None:
+            from pytest_convert.gate.baseline import Baseline
+
+            if given.update_baseline:
+                parsing.writable_file(path)
+            elif not path.exists():
+                raise UsageError(f"no baseline at {path}: write one with --convert-update-baseline")
+            baseline = Baseline.read(path) if path.exists() else Baseline(seed or 0)
+            if seed not in (None, baseline.seed):
+                raise UsageError(
+                    f"{path} holds seed {baseline.seed}, which gate runs use: drop --convert-seed"
+                )
+            seed = baseline.seed
+        seed = random.SystemRandom().randrange(100_000) if seed is None else seed
+        return replace(given, seed=seed, baseline=baseline, gpu=self._shared.get("gpu"))
 
     @property
     def targets(self) -> list[Target]:

@@ -47,6 +47,8 @@ class Reference(Protocol):
     def run(self, arrays: Arrays) -> list[Array]:
         """The outputs. Raises `Rejected`."""
 
+    def weights_digest(self) -> str: ...
+
     def survey(self, arrays: Arrays) -> Survey: ...
 
     def precise(self, arrays: Arrays) -> list[Array] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import itertools
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -83,6 +84,21 @@ class ModuleReference:
 
     def run(self, arrays: Arrays) -> list[Array]:
         return list(self._run(self.tensors(arrays)).values())
+
+    def weights_digest(self) -> str:
+        total = hashlib.sha256()
+        for weight in itertools.chain(self.model.parameters(), self.model.buffers()):
+            total.update(
+                weight.detach()
+                .to_dense()
+                .cpu()
+                .contiguous()
+                .view(-1)
+                .view(torch.uint8)
+                .numpy()
+                .data
+            )
+        return total.hexdigest()
 
     def survey(self, arrays: Arrays) -> Survey:
         meter = modes.Meter()

@@ -71,6 +71,9 @@ class GraphReference:
                 ) from None
             raise Rejected(error.cause) from None
 
+    def weights_digest(self) -> str:
+        return self._graph.digest
+
     def survey(self, arrays: Arrays) -> Survey:
         self.run(arrays)
         values, nodes = all_values(self._job, self._graph, arrays), list(self._graph.model.graph)

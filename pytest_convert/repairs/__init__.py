@@ -18,6 +18,8 @@ REPAIRS = {
         names.SAFE_NAMES,
     )
 }
+DEFAULT = (onnx_api.ONNX_API.name,)
+"""On unless `repairs="none"`, because they change no graph."""
 
 
 def select(asked: str | Iterable[str] | None) -> tuple[str, ...]:
@@ -29,4 +31,4 @@ def select(asked: str | Iterable[str] | None) -> tuple[str, ...]:
     if wanted == ["auto"]:
         return tuple(REPAIRS)
     require_known("repair", wanted, [*REPAIRS, *(["auto", "none"] if len(wanted) == 1 else [])])
-    return tuple(name for name in REPAIRS if name in wanted or name == onnx_api.ONNX_API.name)
+    return tuple(name for name in REPAIRS if name in wanted or name in DEFAULT)

@@ -58,7 +58,11 @@ def _map(mapper: Any, node: Any) -> None:
 
     # Consumers read `<node>_p<i>`, and graph outputs the tensor's own name: define both.
     results = [f"{node.layer_name}_p{i}" for i in range(1 + len(initial))]
-    states = tuple(state.name for state in initial)
+    # Paddle wants the batch of the input and of the state to be both static or both dynamic.
+    states = tuple(f"{layer}_state{i}" for i in range(len(initial)))
+    for state, name in zip(initial, states, strict=True):
+        shape = f"[{directions}, {x.name}.shape[1], {hidden}]"
+        add("paddle.reshape", inputs={"x": state.name}, outputs=[name], shape=shape)
     inputs = {"x": x.name, "states": states if op == "LSTM" else states[0]}
     if lengths:
         inputs["lengths"] = lengths.name

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pytest_convert.job import Job
+from pytest_convert.reports.table import printable
 from pytest_convert.results import Frozen, Outcome, Result, Stage, Status, Tool, format_sizes
 
 _BLAME = {
@@ -41,20 +42,24 @@ def summary(result: Result) -> str:
                 told[key] = outcome.message or ""
             elif outcome.stage is not Stage.EXPORT:
                 told[name] = f"Target {name} fails there too, at stage {outcome.stage}."
-    return "\n\n".join(told.values())
+    changes = [
+        f"Against the baseline, {change.kind}: {change.target or result.reference}: {change.text}"
+        for change in result.regressions
+    ]
+    return "\n\n".join(filter(None, ["\n".join(changes), *told.values()]))
 
 
 def _message(job: Job, result: Result, name: str) -> str:
     outcome, title = result.targets[name], job.target(name).title
     cell = [f"opset {result.opset}"] * (result.opset is not None) + [result.device]
-    where = f"({', '.join(filter(None, [result.name, *cell]))})"
+    where = printable(f"({', '.join(filter(None, [result.name, *cell]))})")
     if outcome.status is Status.XPASSED:
         return (
             f"{title} passes {where}, but is marked as a known failure: {outcome.reason}\n"
             "If the fault is fixed, remove the `convert_xfail` marker or narrow it."
         )
     head = _headline(result, outcome, title, where)
-    rows = [f"  {label:<11} {text}" for label, text in _rows(job, result, name)]
+    rows = [f"  {label:<11} {printable(text)}" for label, text in _rows(job, result, name)]
     return "\n".join([head.strip(), "", *rows])
 
 
@@ -147,8 +152,8 @@ def _advice(job: Job, outcome: Outcome) -> str:
         )
     if outcome.tool is Tool.X2PADDLE:
         return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
-    if outcome.tool is None and not job.toolchain.options.diagnosis:
-        return "run it again without --convert-diagnosis=off to learn where and why"
+    if outcome.tool is None:
+        return "the replay line runs a diagnosis, which says where and why"
     return f"try another version of the runtime, or {report}"
 
 

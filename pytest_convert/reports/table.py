@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pytest_convert.repairs import DEFAULT
+from pytest_convert.reports.document import Document
+
 Cell = Mapping[str, Any]
 """One entry of the JSON report's `cells`."""
 
@@ -15,6 +18,8 @@ Cell = Mapping[str, Any]
 class Entry:
     text: str
     status: str = ""
+    cell: int = -1
+    """Its cell's place among those of all the legs."""
 
 
 @dataclass(frozen=True)
@@ -22,40 +27,57 @@ class Table:
     groups: Sequence[str]
     targets: Sequence[str]
     rows: Mapping[str, Sequence[Entry]]
-    repairs: Mapping[tuple[str, ...], int]
-    """Each set of repairs that was applied, and the number that marks it."""
+    legend: Sequence[str]
+
+
+def printable(text: str) -> str:
+    """One line, with no control characters for a terminal or a CI log to act on."""
+    return (
+        text
+        if text.isprintable()
+        else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    )
 
 
 def row_of(cell: Cell) -> str:
     """A test's id without its opset and device."""
     label = re.sub(r"-?(opset\d+-)?(cpu|cuda)\]$", "]", cell["id"]).removesuffix("[]")
-    return f"{label} ({cell['name']})" if cell["name"] else label
+    return printable(f"{label} ({cell['name']})" if cell["name"] else label)
 
 
-def build(cells: Sequence[Cell]) -> Table:
-    several = len({cell["device"] for cell in cells}) > 1
-    found: dict[str, dict[tuple[str, int, str], Entry]] = {}
+def provenance(leg: str, document: Document) -> str:
+    versions = ", ".join(f"{name} {version}" for name, version in document["versions"].items())
+    return f"{leg and f'{leg}: '}seed {document['seed']}; {versions}"
+
+
+def build(legs: Mapping[str, Document]) -> Table:
+    """One run, or several side by side under their names."""
+    cells = [(n, cell) for n, document in enumerate(legs.values()) for cell in document["cells"]]
+    plain = {cell["device"] for _, cell in cells} == {"cpu"}
+    found: dict[str, dict[tuple[int, str, int, str], Entry]] = {}
     repairs: dict[tuple[str, ...], int] = {}
-    for cell in cells:
+    for number, (leg, cell) in enumerate(cells):
+        row = found.setdefault(row_of(cell), {})
         for target, outcome in cell["targets"].items():
-            # onnx-api changes no graph and is on by default, so it would mark nearly every entry.
-            applied = tuple(name for name in outcome["repairs"] if name != "onnx-api")
+            # A default repair changes no graph, and would mark nearly every entry.
+            applied = tuple(name for name in outcome["repairs"] if name not in DEFAULT)
             mark = f" +{repairs.setdefault(applied, len(repairs) + 1)}" if applied else ""
-            entry = Entry(word(outcome) + mark, outcome["status"])
-            found.setdefault(row_of(cell), {})[cell["device"], cell["opset"] or 0, target] = entry
-    columns = sorted({column for row in found.values() for column in row})
+            entry = Entry(word(outcome) + mark, outcome["status"], number)
+            row[leg, cell["device"], cell["opset"] or 0, target] = entry
+    columns, names = sorted({column for row in found.values() for column in row}), list(legs)
     groups = [
-        (f"opset {opset}" if opset else "file") + f" {device}" * (several or device != "cpu")
-        for device, opset, _ in columns
+        f"{names[leg]} {f'opset {opset}' if opset else 'file'} {'' if plain else device}".strip()
+        for leg, device, opset, _ in columns
     ]
-    files = {label.partition("::")[0] for label in found}
+    one_file = len({label.partition("::")[0] for label in found}) == 1
     rows = {
-        label.split("::", 1)[-1] if len(files) == 1 else label: [
-            row.get(c, Entry("")) for c in columns
-        ]
+        label.split("::", 1)[-1] if one_file else label: [row.get(c, Entry("")) for c in columns]
         for label, row in found.items()
     }
-    return Table(groups, [target for *_, target in columns], rows, repairs)
+    legend = [
+        f"+{number} repaired with {', '.join(applied)}" for applied, number in repairs.items()
+    ]
+    return Table(groups, [target for *_, target in columns], rows, legend)
 
 
 def word(outcome: Mapping[str, Any]) -> str:
@@ -84,8 +106,7 @@ def lines(table: Table) -> Iterator[list[Entry]]:
         ]
         last = max((i for i, entry in enumerate(row) if entry.text), default=0)
         yield [*padded[:last], row[last]]
-    for applied, number in table.repairs.items():
-        yield [Entry(f"+{number} repaired with {', '.join(applied)}")]
+    yield from ([Entry(line)] for line in table.legend)
 
 
 def coverage(outcome: Mapping[str, Any]) -> str:
@@ -100,12 +121,18 @@ def coverage(outcome: Mapping[str, Any]) -> str:
     )
 
 
-def overall(cells: Sequence[Cell]) -> str | None:
-    """What the passes covered, in one line."""
-    passes = [o for cell in cells for o in cell["targets"].values() if o["status"] == "passed"]
-    if not passes:
-        return None
-    counts = sorted(outcome["covered"]["sizes"] for outcome in passes)
-    sizes = f"{counts[0]} to {counts[-1]}" if counts[0] != counts[-1] else counts[0]
-    closest = max(outcome["tolerance_used"] for outcome in passes)
-    return f"Each pass covered {sizes} sizes; the closest used {closest:.0%} of its tolerance."
+def footer(cells: Sequence[Cell], each: bool) -> Iterator[str]:
+    """What the passes covered: in one line, or in a line for each."""
+    passes = [(c, t, o) for c in cells for t, o in c["targets"].items() if o["status"] == "passed"]
+    if each:
+        for cell, target, outcome in passes:
+            label = " ".join(filter(None, [cell["id"], cell["name"], target]))
+            yield printable(f"{label}: {coverage(outcome)}")
+    elif passes:
+        counts = sorted(outcome["covered"]["sizes"] for *_, outcome in passes)
+        sizes = f"{counts[0]} to {counts[-1]}" if counts[0] != counts[-1] else counts[0]
+        closest = max(outcome["tolerance_used"] for *_, outcome in passes)
+        yield (
+            f"Each pass covered {sizes} sizes; the closest used {closest:.0%} of its tolerance. "
+            "-v lists each."
+        )

@@ -13,6 +13,7 @@ from pytest_convert.search.plan import Plan
 from pytest_convert.search.trial import Trial, run_case
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
+from pytest_convert.targets.session import Session
 
 
 class Course:
@@ -21,7 +22,9 @@ class Course:
         self._oracle, self._progress = subject.oracle, job.cell.progress
         self.space = signature.space.pinned(options.sizes)
         pinned = bool(options.sizes.keys() & self.space.dims.keys()) or options.draw is not None
-        self._memory = Memory.of(None if pinned else options.cache, job.cell.id, job.cell.name)
+        # A gate run depends on its baseline alone.
+        forgetful = pinned or options.baseline is not None
+        self._memory = Memory.of(None if forgetful else options.cache, job.cell.id, job.cell.name)
         numbers = subject.graph.numbers() if isinstance(subject.graph, Graph) else set()
         plan = Plan(
             self.space,
@@ -37,7 +40,8 @@ class Course:
         cases = plan.cases() if essential else iter(())
         if options.draw is not None:
             cases = (replace(case, draw=options.draw) for case in essential)
-        self._least = len(samples) + len(essential)
+        self.bounds = [*samples, *essential]
+        self._least = len(self.bounds)
         self._cases = itertools.chain(samples, cases)
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
@@ -56,6 +60,11 @@ class Course:
         self._least = 0
         for trial in trials:
             trial.finish()
+
+    def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
+        with session:
+            self.run([trial := Trial(self._oracle, session)], first)
+        return not trial.failed
 
     def remember(self, cases: Iterable[Case | None]) -> None:
         self._memory.keep(case for case in cases if case is not None)

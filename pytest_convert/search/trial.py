@@ -66,6 +66,19 @@ class Trial:
         return [case for case, verdict in self.verdicts.items() if verdict.stage is not Stage.LOAD]
 
     @property
+    def tried(self) -> tuple[tuple[float | None, ...], ...]:
+        """A row for each point: its sizes, whether all passed, the largest share of tolerance."""
+        dims, rows = self.oracle.signature.space.dims, {}
+        for case in sorted(
+            self.ran, key=lambda c: (not self.verdicts[c].ok, self.verdicts[c].used)
+        ):
+            verdict, sizes = self.verdicts[case], case.sizes
+            measured = verdict.ok or verdict.stage is Stage.VALUES
+            used = float(f"{min(verdict.used, 1e9):.2g}") if measured else None
+            rows[case.point] = (*(sizes.get(dim, 0) for dim in dims), int(verdict.ok), used)
+        return tuple(rows[point] for point in sorted(rows))
+
+    @property
     def coverage(self) -> Coverage:
         points = {case.point for case in self.ran}
         sizes: dict[str, list[int]] = {name: [] for name in self.oracle.signature.space.dims}

@@ -26,5 +26,5 @@ class OnnxRuntime(Target):
             r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .* failed:", "", message
         )
         # A failed check leads with its C++ signature and condition.
-        message = re.sub(r"\S+\.(?:cc|h):\d+ .*? was false\.", "", message)
+        message = re.sub(r"\S+\.(?:cc|h):\d+ .*? was false\.(?=\s*\S)", "", message)
         return one_line(message.replace("Non-zero status code returned while running ", ""))

@@ -176,7 +176,7 @@ class Worker:
             ending = f"exited with status {code}"
             if code < 0:
                 ending = f"crashed with {signal.Signals(-code).name}"
-            raise StageError(stage, f"the process {ending}{last}") from None
+            raise StageError(stage, f"the process {ending}{last}", died=True) from None
 
 
 def _tail(log: IO[bytes], limit: int = 1 << 16) -> str:

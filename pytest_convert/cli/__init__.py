@@ -1,0 +1,27 @@
+"""The `pytest-convert` command. Exit status: 0 all is well, 1 a check failed, 2 a usage error."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from pytest_convert.cli import report, upgrade
+from pytest_convert.errors import UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    end = words.index("--") if "--" in words else len(words)
+    parser = argparse.ArgumentParser(prog="pytest-convert", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (upgrade, report):
+        module.register(commands)
+    arguments = parser.parse_args(words[:end], argparse.Namespace(pytest=words[end + 1 :]))
+    try:
+        return int(arguments.run(arguments))
+    except UsageError as error:
+        print(f"pytest-convert: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

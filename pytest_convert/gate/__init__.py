@@ -1,0 +1,1 @@
+"""The upgrade gate: what changed since a baseline, and which release changed it."""

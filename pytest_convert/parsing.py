@@ -1,0 +1,88 @@
+"""Values as people type them on a command line or in an ini file."""
+
+from __future__ import annotations
+
+import math
+import re
+import tempfile
+from pathlib import Path
+
+from pytest_convert.errors import UsageError, require_known
+from pytest_convert.known import DEVICES
+from pytest_convert.results import Sizes
+
+OPSETS = range(7, 21)
+
+
+def words(text: str) -> list[str]:
+    if not (found := [word for word in re.split(r"[,\s]+", text) if word]):
+        raise UsageError("the list is empty")
+    return list(dict.fromkeys(found))
+
+
+def names(kind: str, text: str, known: tuple[str, ...]) -> tuple[str, ...]:
+    require_known(kind, words(text), known)
+    return tuple(words(text))
+
+
+def devices(text: str) -> tuple[str, ...]:
+    return names("device", text.lower(), (*DEVICES, "auto"))
+
+
+def opsets(text: str) -> tuple[int, ...]:
+    found: list[int] = []
+    for word in words(re.sub(r"\s*-\s*", "-", text)):
+        if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", word)):
+            raise UsageError(f"cannot read the opset {word!r}: write it as 9,11 or 9-13")
+        low, high = require_opset(int(match[1])), require_opset(int(match[2] or match[1]))
+        if low > high:
+            raise UsageError(f"{word} is an empty range: write the lower opset first")
+        found += range(low, high + 1)
+    return tuple(sorted(set(found)))
+
+
+def require_opset(opset: object) -> int:
+    if not isinstance(opset, int) or opset not in OPSETS:
+        raise UsageError(f"unknown opset {opset!r}: torch exports {OPSETS[0]} to {OPSETS[-1]}")
+    return opset
+
+
+def sizes(text: str) -> Sizes:
+    pairs = [
+        re.fullmatch(r"\s*(\S.*?)\s*=\s*(\d+)\s*", part) for part in text.strip(",").split(",")
+    ]
+    if not all(pairs):
+        raise UsageError(f"cannot read {text!r}: write it as batch=3,seq=17")
+    return {pair[1]: int(pair[2]) for pair in pairs if pair}
+
+
+def whole(text: str) -> int:
+    if not text.isdecimal():
+        raise UsageError(f"give a whole number, 0 or more, not {text!r}")
+    return int(text)
+
+
+def seconds(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"give a number of seconds above 0, not {text!r}")
+
+
+def writable_folder(path: Path) -> Path:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=path).close()
+    except OSError as error:
+        raise UsageError(f"cannot write in {path} ({error.strerror}): choose another") from None
+    return path
+
+
+def writable_file(path: Path) -> Path:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder: name a file")
+    if path.is_file() or not path.exists():
+        writable_folder(path.parent)
+    return path

@@ -1,0 +1,30 @@
+"""The gate's verdict in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from pytest_convert.reports.table import Entry, printable
+from pytest_convert.results import Kind
+
+_MOST_ROUTINE = 5
+
+
+def lines(gate: Mapping[str, Any]) -> Iterator[Entry]:
+    """`gate` is the JSON report's entry of that name."""
+    versions = [f"{n} {a or 'none'} -> {b or 'none'}" for n, (a, b) in gate["versions"].items()]
+    yield Entry(f"Versions changed: {', '.join(versions) or 'none'}")
+    for kind in Kind:
+        changes = [change for change in gate["changes"] if change["kind"] == kind]
+        status = "failed" if kind.regression else "passed" if kind is Kind.FIXED else ""
+        if len(changes) > _MOST_ROUTINE and kind is Kind.NEW:
+            yield Entry(f"{kind}: {len(changes)} outcomes")
+            continue
+        for change in changes:
+            label = " ".join(filter(None, [change["id"], change["name"], change["target"]]))
+            yield Entry(printable(f"{kind}: {label}: {change['text']}"), status)
+    count, rest = gate["regressions"], gate["not_run"]
+    verdict = f"{count or 'No'} regression{'s' * (count != 1)} in {gate['compared']} cells compared"
+    verdict += f"; {rest} in the baseline did not run." if rest else "."
+    yield Entry(verdict, "failed" if count else "passed")
