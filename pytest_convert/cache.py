@@ -58,10 +58,10 @@ class Cache:
         total = 0
         entries = (self.root / "conversions").iterdir()
         for entry in sorted(entries, key=lambda path: path.stat().st_mtime, reverse=True):
-            total += sum(path.stat().st_size for path in entry.iterdir())
+            total += sum(path.stat().st_size for path in entry.rglob("*"))
             if total > self.limit:
                 shutil.rmtree(entry, ignore_errors=True)
 
 
 def _digest(folder: Path) -> str:
-    return files.digest(sorted(folder.iterdir()))
+    return files.digest(sorted(path for path in folder.rglob("*") if path.is_file()))

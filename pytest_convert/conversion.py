@@ -6,7 +6,6 @@ import contextlib
 import functools
 import os
 import re
-import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,63 +14,84 @@ from typing import Any
 import onnx_ir as ir
 
 from pytest_convert import cache, files
-from pytest_convert.errors import StageError, one_line
+from pytest_convert.errors import StageError, describe, one_line
 from pytest_convert.graph import Graph
 from pytest_convert.repairs import REPAIRS, names
 from pytest_convert.results import Stage
 from pytest_convert.targets.base import Artifact, Target
-from pytest_convert.targets.paddle import find_program
+from pytest_convert.targets.paddle import Paddle
 from pytest_convert.workers.client import RemoteError
 
 _NEWEST_OPSET = 15
 _PRELOAD = ("x2paddle.convert", "x2paddle.decoder.onnx_shape_inference", "sympy")
 
 
-def convert(target: Target, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
+def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
     root = target.toolchain.options.cache
     store = cache.Cache(root) if root else None
     flags = {k: v for k, v in os.environ.items() if k.startswith(("FLAGS_", "PYTHONPATH"))}
-    installed = target.toolchain.installed(target.python)
-    key = cache.key(graph.digest, repairs, _own_code(), target.python, installed, flags)
+    python = target.toolchain.options.paddle_python
+    installed = [target.toolchain.installed(python), target.toolchain.versions, ir.__version__]
+    key = cache.key(graph.digest, target.name, repairs, _own_code(), python, installed, flags)
     note = store.fetch(key, folder) if store else None
     if note is None:
         note = _convert(target, graph, folder, repairs)
         if store:
             store.store(key, folder, note)
     newer = (graph.opset or 0) > _NEWEST_OPSET
-    notes = (f"X2Paddle read opset {graph.opset} as {_NEWEST_OPSET}",) if newer else ()
-    return Artifact(folder / note["program"], note["renamed"], tuple(note["repairs"]), notes)
+    notes = [f"X2Paddle read opset {graph.opset} as {_NEWEST_OPSET}"] * newer + note["notes"]
+    return Artifact(folder / note["program"], note["renamed"], tuple(note["repairs"]), tuple(notes))
 
 
-def _convert(target: Target, graph: Graph, folder: Path, allowed: Sequence[str]) -> dict[str, Any]:
+def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str]) -> dict[str, Any]:
+    applied: list[str] = []
+    notes: list[str] = []
     # X2Paddle pastes its output folder's path into code as well, so it gets a plain one.
-    with tempfile.TemporaryDirectory(prefix="x2paddle-") as scratch:
-        repaired, applied = _repair(graph, allowed, Path(scratch, "repaired.onnx"))
+    with (
+        tempfile.TemporaryDirectory(prefix="x2paddle-") as scratch,
+        contextlib.closing(target.converter().fork(_PRELOAD)) as worker,
+    ):
+        limit, made = target.toolchain.options.patience, Path(scratch, "made")
+        made.mkdir()
+        call = functools.partial(worker.call, Stage.CONVERT, limit, folder=str(made))
         try:
+            repaired, applied = _repair(graph, allowed, Path(scratch, "repaired.onnx"))
             _refuse_unsafe_text(repaired.model)
-            patched = _run_x2paddle(target, repaired, Path(scratch), applied)
+            try:
+                unused = call("x2paddle_run.patch", repairs=applied)
+                applied = [name for name in applied if name not in unused]
+                notes = [reason for reason in unused.values() if reason]
+                call("x2paddle_run.convert", path=str(repaired.path.absolute()))
+            except RemoteError as error:
+                error.raise_if_setup(target.toolchain.options.paddle_python)
+                if not target.can_do_without_inference(made):
+                    raise StageError(Stage.CONVERT, cause(target, error)) from None
+            program = target.collect(made, folder)
+            if program is None:
+                last = one_line("".join(worker.log.strip().splitlines()[-1:]))
+                raise StageError(
+                    Stage.CONVERT, f"X2Paddle returned and wrote no model. It said: {last}"
+                )
         except StageError as error:
-            error.repairs = tuple(applied)
+            error.repairs, error.cause = tuple(applied), "; ".join([error.cause, *notes])
             raise
-        shutil.move(Path(scratch, "inference_model"), folder)
-    program = find_program(folder)
-    assert program is not None
-    inputs = map(names.variable, repaired.input_names)
-    return {
-        "program": program.name,
-        "renamed": dict(zip(inputs, graph.input_names, strict=True)),
-        "repairs": [name for name in applied if REPAIRS[name].rewrite or name in patched],
-    }
+    renamed = dict(zip(map(names.variable, repaired.input_names), graph.input_names, strict=True))
+    return {"program": program, "renamed": renamed, "repairs": applied, "notes": notes}
 
 
 def _repair(graph: Graph, allowed: Sequence[str], path: Path) -> tuple[Graph, list[str]]:
     model, applied = graph.model, []
     for repair in (REPAIRS[name] for name in allowed):
-        if repair.applies(model):
-            applied.append(repair.name)
-            if repair.rewrite:
-                model = graph.load() if model is graph.model else model
-                repair.rewrite(model)
+        try:
+            if repair.applies(model):
+                applied.append(repair.name)
+                if repair.rewrite:
+                    model = graph.load() if model is graph.model else model
+                    repair.rewrite(model)
+        except Exception as error:
+            raise StageError(
+                Stage.CONVERT, f"repair {repair.name} failed: {describe(error)}"
+            ) from error
     return graph if model is graph.model else Graph.save(model, path), applied
 
 
@@ -81,6 +101,10 @@ def _refuse_unsafe_text(model: ir.Model) -> None:
         raise StageError(Stage.CONVERT, reason)
     for node in model.graph:
         for attribute in node.attributes.values():
+            if not attribute.name.isidentifier():
+                raise StageError(
+                    Stage.CONVERT, f"the attribute name {attribute.name!r} is not safe"
+                )
             if attribute.type in (ir.AttributeType.STRING, ir.AttributeType.STRINGS):
                 text = attribute.value
                 words = [text] if isinstance(text, (str, bytes)) else text
@@ -93,29 +117,7 @@ def _refuse_unsafe_text(model: ir.Model) -> None:
                     )
 
 
-def _run_x2paddle(target: Target, graph: Graph, folder: Path, repairs: list[str]) -> list[str]:
-    with contextlib.closing(target.server().fork(_PRELOAD)) as worker:
-        try:
-            patched: list[str] = worker.call(
-                Stage.CONVERT,
-                target.toolchain.options.patience,
-                "x2paddle_run.convert",
-                path=str(graph.path.absolute()),
-                folder=str(folder),
-                repairs=repairs,
-            )
-        except RemoteError as error:
-            error.raise_if_setup(target.python)
-            raise StageError(Stage.CONVERT, _cause(target, error)) from None
-        if find_program(folder) is None:
-            last = one_line("".join(worker.log.strip().splitlines()[-1:]))
-            raise StageError(
-                Stage.CONVERT, f"X2Paddle returned and wrote no model. It said: {last}"
-            )
-    return patched
-
-
-def _cause(target: Target, error: RemoteError) -> str:
+def cause(target: Target, error: RemoteError) -> str:
     if unsupported := re.findall(r"^========== (\w+) ============$", error.log, re.MULTILINE):
         return f"X2Paddle does not support {', '.join(sorted(unsupported))}"
     kind, message = error.chain[0]
@@ -130,5 +132,12 @@ def _cause(target: Target, error: RemoteError) -> str:
 @functools.cache
 def _own_code() -> str:
     package = Path(__file__).parent
-    shaping = [Path(__file__), package / "remote/x2paddle_run.py", *package.glob("repairs/*.py")]
+    parts = (
+        "conversion.py",
+        "remote/x2paddle_run.py",
+        "remote/kernels/*.py",
+        "repairs/*.py",
+        "targets/paddle*.py",
+    )
+    shaping = [path for part in parts for path in package.glob(part)]
     return files.digest(sorted(shaping))

@@ -59,6 +59,13 @@ class Graph:
         tensors = _tensors(self.model)
         return sorted({str(t.location) for t in tensors if isinstance(t, ir.ExternalTensor)})
 
+    @property
+    def size(self) -> int:
+        """In bytes, on disk."""
+        return sum(
+            (self.path.parent / n).stat().st_size for n in [self.path.name, *self.data_files]
+        )
+
     @cached_property
     def digest(self) -> str:
         return files.digest([self.path, *(self.path.parent / name for name in self.data_files)])

@@ -8,9 +8,9 @@ from pytest_convert import keep, known
 from pytest_convert.compare.judge import Verdict
 from pytest_convert.diagnose import diagnose
 from pytest_convert.diagnose.inquiry import Inquiry
-from pytest_convert.errors import StageError
 from pytest_convert.gate.cell import Gate
 from pytest_convert.job import Job
+from pytest_convert.ladder import Ladder
 from pytest_convert.outcome import failed, passed
 from pytest_convert.reports.failure import with_messages
 from pytest_convert.results import Diagnosis, Outcome, Result
@@ -18,8 +18,6 @@ from pytest_convert.search.course import Course
 from pytest_convert.search.shrink import Failure, smallest
 from pytest_convert.search.trial import Trial
 from pytest_convert.subject import Subject
-from pytest_convert.targets import Target
-from pytest_convert.targets.session import Session
 
 
 def check(job: Job, subject: Subject) -> Result:
@@ -29,16 +27,22 @@ def check(job: Job, subject: Subject) -> Result:
     failures: dict[str, Failure] = {}
     outcomes: dict[str, Outcome] = {}
     with contextlib.ExitStack() as sessions:
-        for target in job.targets:
-            cell.progress(f"preparing {target.name}")
-            try:
-                session = sessions.enter_context(_open(job, subject, target))
-                trials[target.name] = Trial(oracle, session)
-            except StageError as error:
-                failures[target.name] = Failure(None, Verdict.of(error), repairs=error.repairs)
+        ladders = {t.name: Ladder(job, subject, course, t, sessions) for t in job.targets}
+        for name, ladder in ladders.items():
+            cell.progress(f"preparing {name}")
+            ladder.start()
 
+        # Side by side first, so that the reference is computed once for all of them.
+        started = [ladder.trial for ladder in ladders.values() if ladder.trial]
+        gate.replay(started)
+        course.run(started)
+        for name, ladder in ladders.items():
+            ladder.climb()
+            if ladder.trial is not None:
+                trials[name] = ladder.trial
+            elif error := ladder.refusal:
+                failures[name] = Failure(None, Verdict.of(error), repairs=error.repairs)
         gate.replay(trials.values())
-        course.run(list(trials.values()))
         oracle.require_substance()
 
         for name, trial in trials.items():
@@ -64,11 +68,3 @@ def check(job: Job, subject: Subject) -> Result:
         result = Result(cell.id, cell.name, cell.opset, cell.device, outcomes, title, example)
         result = gate.judge(result, trials)
     return with_messages(job, keep.artifacts(job, subject, trials, result))
-
-
-def _open(job: Job, subject: Subject, target: Target) -> Session:
-    if isinstance(subject.graph, StageError):
-        raise subject.graph
-    artifact = subject.artifacts.get(target.name)
-    artifact = artifact or target.prepare(subject.graph, job.cell.folder / target.name, job.repairs)
-    return Session(target, artifact, job.cell.device, job.settings(target))

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
+from pytest_convert.ladder import Ladder
 from pytest_convert.repairs import DEFAULT, REPAIRS
 from pytest_convert.search.course import Course
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
-from pytest_convert.targets.session import Session
+
+_MOST_BYTES = 2 << 30
+"""The budget: the weights that all the conversions of one search may go through."""
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,9 @@ class Repairs:
     ) -> tuple[str, ...]:
         """Drop each repair that a passing set can do without. `bare` tries with none at all too."""
         needed = list(applied)
-        for name in [name for name in applied if name not in (*kept, *DEFAULT)]:
+        graph = self.subject.graph
+        attempts = _MOST_BYTES // (graph.size if isinstance(graph, Graph) else 1)
+        for name in [name for name in applied if name not in (*kept, *DEFAULT)][:attempts]:
             fewer = [other for other in needed if other != name]
             if (bare or set(fewer) - set(kept)) and self.pass_with([*fewer, *kept]):
                 needed = fewer
@@ -56,11 +61,11 @@ class Repairs:
 
     def _applied(self, repairs: Collection[str]) -> tuple[str, ...] | None:
         """Which of `repairs` were applied, if the target then passes everything."""
-        job, target, graph = self.job, self.job.target(self.target), self.subject.graph
-        assert isinstance(graph, Graph)
-        try:
-            artifact = target.prepare(graph, job.scratch(), [n for n in REPAIRS if n in repairs])
-        except StageError:
-            return None
-        session = Session(target, artifact, job.cell.device, job.settings(target))
-        return artifact.repairs if self.course.passes(session, self.first) else None
+        with contextlib.ExitStack() as sessions:
+            target, allowed = self.job.target(self.target), [n for n in REPAIRS if n in repairs]
+            ladder = Ladder(self.job, self.subject, self.course, target, sessions, allowed)
+            if trial := ladder.start():
+                self.course.run([trial], self.first)
+                ladder.climb()
+            passed = ladder.trial is not None and not ladder.trial.failed
+            return ladder.trial.session.artifact.repairs if ladder.trial and passed else None

@@ -40,8 +40,7 @@ def site(inquiry: Inquiry) -> Site | None:
     needed = surgery.ancestors(outputs if verdict.output is None else [outputs[verdict.output]])
     live = surgery.varying(model)
     nodes = [n for n in model.graph if n in needed and n.outputs[0].name in live]
-    weights = sum(v.const_value.nbytes for v in model.graph.initializers.values() if v.const_value)
-    if weights * len(nodes).bit_length() > _MOST_BYTES:
+    if inquiry.graph.size * len(nodes).bit_length() > _MOST_BYTES:
         return None
 
     def fails_after(index: int, slack: float) -> bool:

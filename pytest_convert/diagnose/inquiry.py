@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ from pytest_convert.compare.judge import Expected, Verdict
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference.onnx_graph import all_values, plain_session
+from pytest_convert.repairs import REPAIRS
 from pytest_convert.search.course import Course
 from pytest_convert.search.shrink import Failure
 from pytest_convert.search.trial import Trial
@@ -63,9 +64,10 @@ class Inquiry:
         deployed = {**self.job.settings(self.target), **(settings or {})}
         return Session(self.target, artifact, self.job.cell.device, deployed)
 
-    def prepare(self, graph: Graph, repairs: Sequence[str] | None = None) -> Artifact:
-        allowed = self.job.repairs if repairs is None else repairs
-        return self.target.prepare(graph, self.job.scratch(), allowed)
+    def prepare(self, graph: Graph) -> Artifact:
+        """Another graph, taken the way that the failing one was."""
+        repairs = [name for name in self.job.repairs if not REPAIRS[name].settings]
+        return self.target.prepare(graph, self.job.scratch(), repairs)
 
     def judge(self, session: Session) -> Verdict:
         with session:

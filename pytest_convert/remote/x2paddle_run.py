@@ -3,18 +3,35 @@
 from __future__ import annotations
 
 import os
+import shutil
+import sys
+from pathlib import Path
 
 from pytest_convert.remote import Buffers, Reply
 from pytest_convert.repairs import REPAIRS
+from pytest_convert.repairs.mapper import KERNELS, StandAside
 
 
-def convert(_: Buffers, path: str, folder: str, repairs: list[str]) -> Reply:
-    """Returns the repairs that found something to patch."""
+def patch(_: Buffers, folder: str, repairs: list[str]) -> Reply:
+    """Returns the repairs that were not needed or stood aside, each with why it stood aside."""
     os.chdir(folder)
     os.environ["HOME"] = folder  # Paddle leaves a folder under ~/.cache for each conversion.
-    patched = [name for name in repairs if (patch := REPAIRS[name].patch) and patch()]
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, folder)
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(__file__).with_name("kernels"), KERNELS, ignore=ignored)
+    unused: dict[str, str | None] = {}
+    for name in repairs:
+        try:
+            if (extend := REPAIRS[name].patch) and not extend():
+                unused[name] = None
+        except StandAside as error:
+            unused[name] = f"repair {name} stood aside: {error}"
+    return unused, []
 
+
+def convert(_: Buffers, path: str, folder: str) -> Reply:
     from x2paddle.convert import onnx2paddle
 
     onnx2paddle(path, folder, disable_feedback=True)
-    return patched, []
+    return None, []

@@ -5,17 +5,47 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pytest_convert.errors import require_known
-from pytest_convert.repairs import depth_to_space, names, onnx_api, recurrent, scatter
+from pytest_convert.repairs import (
+    constants,
+    depth_to_space,
+    functions,
+    names,
+    onnx_api,
+    ops,
+    optimizer,
+    pooling,
+    recurrent,
+    shapes,
+    softmax,
+    wiring,
+)
 
 REPAIRS = {
     repair.name: repair
     for repair in (
         onnx_api.ONNX_API,
+        functions.FUNCTION_BODIES,
+        constants.FOLD_CONSTANTS,
+        constants.SHARED_WEIGHTS,
         depth_to_space.DEPTH_TO_SPACE,
-        recurrent.GRU,
-        recurrent.LSTM_LENGTHS,
-        scatter.SCATTER_ELEMENTS,
+        pooling.POOLING,
+        softmax.SOFTMAX,
+        wiring.SPLIT_OUTPUTS,
         names.SAFE_NAMES,
+        recurrent.GRU,
+        recurrent.RNN,
+        recurrent.LSTM_LENGTHS,
+        shapes.DYNAMIC_SHAPES,
+        ops.ARITHMETIC,
+        ops.REDUCTIONS,
+        ops.INDEXING,
+        ops.SCATTER_ELEMENTS,
+        ops.PAD,
+        ops.RESIZE,
+        ops.MISSING_OPS,
+        optimizer.NO_MATMUL_FUSION,
+        optimizer.NO_TRANSPOSE_FUSION,
+        optimizer.NO_ONEDNN,
     )
 }
 DEFAULT = (onnx_api.ONNX_API.name,)

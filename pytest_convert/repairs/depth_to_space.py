@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pytest_convert.repairs.base import Repair, nodes
+from pytest_convert.repairs.base import Builder, Repair, nodes
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -19,38 +19,18 @@ def _dynamic(model: ir.Model) -> list[ir.Node]:
 
 
 def _rewrite(model: ir.Model) -> None:
-    import onnx_ir as ir
-
     for node in _dynamic(model):
-        block = node.attributes["blocksize"].as_int()
+        build, block = Builder(model, node), node.attributes["blocksize"].as_int()
         if node.attributes.get_string("mode", "DCR") == "CRD":
             split, order = [0, -1, block, block, 0, 0], [0, 1, 4, 2, 5, 3]
         else:
             split, order = [0, block, block, -1, 0, 0], [0, 3, 4, 1, 5, 2]
         # A 0 copies the size in the same position and one -1 is inferred, so each step first
         # moves the dynamic sizes to where they will stay.
-        steps = [
-            ("Reshape", [0, 0, 0, 0, 1, 1]),
-            ("Transpose", [0, 1, 4, 5, 2, 3]),
-            ("Reshape", split),
-            ("Transpose", order),
-            ("Reshape", [0, 0, -1, 1, 0, 0]),
-            ("Reshape", [0, 0, 0, -1]),
-        ]
-        value, made = node.inputs[0], []
-        for index, (op, numbers) in enumerate(steps):
-            name = f"{node.outputs[0].name}_shuffle{index}"
-            if op == "Reshape":
-                shape = ir.val(f"{name}_shape", const_value=ir.tensor(numbers, ir.DataType.INT64))
-                model.graph.register_initializer(shape)
-                made.append(ir.node(op, [value, shape], name=name))
-            else:
-                made.append(ir.node(op, [value], {"perm": numbers}, name=name))
-            value = made[-1].outputs[0]
-            value.name = name
-        ir.convenience.replace_nodes_and_values(
-            model.graph, node, [node], made, node.outputs, made[-1].outputs
-        )
+        x = build("Reshape", node.inputs[0], [0, 0, 0, 0, 1, 1])
+        x = build("Reshape", build("Transpose", x, perm=[0, 1, 4, 5, 2, 3]), split)
+        x = build("Reshape", build("Transpose", x, perm=order), [0, 0, -1, 1, 0, 0])
+        build.finish(build("Reshape", x, [0, 0, 0, -1]))
 
 
 DEPTH_TO_SPACE = Repair(
@@ -58,4 +38,5 @@ DEPTH_TO_SPACE = Repair(
     "X2Paddle's DepthToSpace writes -1 for each dynamic size into one reshape.",
     applies=lambda model: bool(_dynamic(model)),
     rewrite=_rewrite,
+    certain=True,
 )

@@ -56,4 +56,5 @@ SAFE_NAMES = Repair(
     "X2Paddle turns tensor names into Python variables: `a.b` and `a_b` merge, and a quote breaks.",
     applies=lambda model: bool(unsafe(model)),
     rewrite=_rewrite,
+    certain=True,
 )

@@ -1,41 +1,37 @@
-"""GRU and LSTM as Paddle's own layers. No rewrite can say them: X2Paddle has no Loop."""
+"""RNN, GRU and LSTM as Paddle's own layers. No rewrite can say them: X2Paddle has no Loop."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.repairs.base import Repair, nodes
-from pytest_convert.repairs.mapper import extend, operands
+from pytest_convert.repairs.mapper import emit, extend, operands
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
 # Where each of Paddle's gates stands in ONNX's order: r, z, h of zrh; i, f, c, o of iofc.
-_GATES = {"GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
-_PLAIN = {"hidden_size", "direction", "linear_before_reset"}
+_GATES = {"RNN": [0], "GRU": [1, 0, 2], "LSTM": [0, 2, 3, 1]}
+_LAYERS = {"RNN": "SimpleRNN", "GRU": "GRU", "LSTM": "LSTM"}
 
 
 def _plain(node: ir.Node) -> bool:
     """Whether the node is one that Paddle's layer computes: what `torch.nn` exports."""
-    weights = [value for value in node.inputs[1:4] if value is not None]
+    given = {name: attribute.value for name, attribute in node.attributes.items()}
+    activations = {name.lower() for name in given.pop("activations", [])}
     return (
-        set(node.attributes) <= _PLAIN
-        and node.attributes.get_string("direction", "forward") != "reverse"
-        and (node.op_type == "LSTM" or node.attributes.get_int("linear_before_reset", 0) == 1)
-        and all(value.is_initializer() for value in weights)
-        and len(node.inputs) == (7 if node.op_type == "LSTM" else 6)
-        and all(node.inputs[5:])
+        given.pop("direction", "forward") != "reverse"
+        and given.pop("linear_before_reset", 0) == (node.op_type == "GRU")
+        and not any(value for name, value in given.items() if name != "hidden_size")
+        and activations in ((set(), {"tanh"}, {"relu"}) if node.op_type == "RNN" else (set(),))
+        and all(value.is_initializer() for value in node.inputs[1:4] if value is not None)
+        and not any(node.inputs[7:])
     )
 
 
-def _gru_applies(model: ir.Model) -> bool:
-    found = nodes(model, "GRU")
-    return bool(found) and all(map(_plain, found))
-
-
-def _lstm_applies(model: ir.Model) -> bool:
-    found = nodes(model, "LSTM")
-    return any(any(node.inputs[4:5]) for node in found) and all(map(_plain, found))
+def _applies(op: str) -> Callable[[ir.Model], bool]:
+    return lambda model: bool(found := nodes(model, op)) and all(map(_plain, found))
 
 
 def _map(mapper: Any, node: Any) -> None:
@@ -60,37 +56,52 @@ def _map(mapper: Any, node: Any) -> None:
     results = [f"{node.layer_name}_p{i}" for i in range(1 + len(initial))]
     # Paddle wants the batch of the input and of the state to be both static or both dynamic.
     states = tuple(f"{layer}_state{i}" for i in range(len(initial)))
+    shape = f"[{directions}, {x.name}.shape[1], {hidden}]"
     for state, name in zip(initial, states, strict=True):
-        shape = f"[{directions}, {x.name}.shape[1], {hidden}]"
-        add("paddle.reshape", inputs={"x": state.name}, outputs=[name], shape=shape)
+        made = (
+            f"paddle.reshape({state.name}, {shape})"
+            if state
+            else f"paddle.zeros({shape}, '{r.weight.dtype}')"
+        )
+        emit(mapper, made, [x.name, *([state.name] if state else [])], [name])
     inputs = {"x": x.name, "states": states if op == "LSTM" else states[0]}
+    relu = b"relu" in (name.lower() for name in node.get_attr("activations", []))
     if lengths:
         inputs["lengths"] = lengths.name
     add(
-        f"paddle.nn.{op}",
+        f"paddle.nn.{_LAYERS[op]}",
         inputs=inputs,
         outputs=[layer, *results],
         input_size=w.weight.shape[2],
         hidden_size=hidden,
         direction=repr("bidirectional" if directions == 2 else "forward"),
         time_major=True,
+        **({"activation": "'relu'"} if relu else {}),
     )
     steps = {"inputs": {"x": results[0]}, "outputs": [results[0]]}
     add("paddle.reshape", **steps, shape=[0, 0, directions, hidden])
     add("paddle.transpose", **steps, perm=[0, 2, 1, 3])
     for result, name in zip(results, node.layer.output, strict=False):
-        add("paddle.assign", inputs={"x": result}, outputs=[name])
+        emit(mapper, result, [result], [name])
 
 
 GRU = Repair(
     "gru",
     "X2Paddle has no mapping for GRU.",
-    applies=_gru_applies,
+    applies=_applies("GRU"),
     patch=lambda: extend("GRU", _map),
+    certain=True,
+)
+RNN = Repair(
+    "rnn",
+    "X2Paddle has no mapping for RNN.",
+    applies=_applies("RNN"),
+    patch=lambda: extend("RNN", _map),
+    certain=True,
 )
 LSTM_LENGTHS = Repair(
     "lstm-lengths",
-    "X2Paddle's LSTM drops `sequence_lens`, so a packed sequence runs on through its padding.",
-    applies=_lstm_applies,
+    "X2Paddle's LSTM drops `sequence_lens`, and needs a bias and a state of known shape.",
+    applies=_applies("LSTM"),
     patch=lambda: extend("LSTM", _map),
 )

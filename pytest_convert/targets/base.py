@@ -28,6 +28,8 @@ class Artifact:
     """The runtime's name for an input, to the declared name, where the two differ."""
     repairs: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    settings: Settings = field(default_factory=dict)
+    """What a repair needs the runtime to be set to."""
 
 
 class Target:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +15,7 @@ from pytest_convert.targets.base import Artifact, Target
 
 if TYPE_CHECKING:
     from pytest_convert.graph import Graph
+    from pytest_convert.workers.client import ForkServer
 
 
 class Paddle(Target):
@@ -35,6 +37,20 @@ class Paddle(Target):
         from pytest_convert.conversion import convert
 
         return convert(self, graph, folder, repairs)
+
+    def converter(self) -> ForkServer:
+        return self.server()
+
+    def can_do_without_inference(self, made: Path) -> bool:
+        """Whether what X2Paddle wrote before it failed is all that this target needs."""
+        return False
+
+    def collect(self, made: Path, folder: Path) -> str | None:
+        """Move what this target loads out of X2Paddle's folder, and name its main file."""
+        program = find_program(made)
+        if program is not None:
+            shutil.move(program.parent, folder)
+        return program.name if program else None
 
     def adopt(self, graph: Graph, path: Path) -> Artifact:
         program = find_program(path)

@@ -19,7 +19,8 @@ class Session:
     """Loads on first use, and again after a crash. Failures raise `StageError`."""
 
     def __init__(self, target: Target, artifact: Artifact, device: str, settings: Settings) -> None:
-        self.target, self.artifact, self.device, self.settings = target, artifact, device, settings
+        self.target, self.artifact, self.device = target, artifact, device
+        self.settings = {**artifact.settings, **settings}
         self._options = target.toolchain.options
         self._worker: Worker | None = None
         self._inputs: list[str] = []

@@ -1,0 +1,85 @@
+"""The artifacts that one target tries, from the least repaired up, until one passes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pytest_convert.errors import StageError
+from pytest_convert.graph import Graph
+from pytest_convert.job import Job
+from pytest_convert.repairs import DEFAULT, REPAIRS
+from pytest_convert.search.course import Course
+from pytest_convert.search.trial import Trial
+from pytest_convert.subject import Subject
+from pytest_convert.targets.base import Artifact, Target
+from pytest_convert.targets.session import Session
+
+
+class Ladder:
+    def __init__(
+        self,
+        job: Job,
+        subject: Subject,
+        course: Course,
+        target: Target,
+        sessions: contextlib.ExitStack,
+        allowed: Sequence[str] | None = None,
+    ) -> None:
+        self._job, self._subject, self._course, self._target = job, subject, course, target
+        self._sessions = sessions
+        self._rungs = self._artifacts(job.repairs if allowed is None else allowed)
+        self.trial: Trial | None = None
+        self.refusal: StageError | None = None
+        """Why there is no trial, if there is none."""
+
+    def start(self) -> Trial | None:
+        self.trial = next(map(self._open, self._rungs), None)
+        return self.trial
+
+    def climb(self) -> None:
+        """If no rung passes, the failure that stays is the most repaired graph's own."""
+        while self.trial and (failing := self.trial.first_failure):
+            artifact = next(self._rungs, None)
+            if artifact is None:
+                return
+            self.trial.session.close()
+            self._course.run([trial := self._open(artifact)], [failing])
+            if not (trial.failed and artifact.settings):
+                self.trial = trial
+            if trial.failed:
+                trial.session.close()
+
+    def _open(self, artifact: Artifact) -> Trial:
+        job, target = self._job, self._target
+        session = Session(target, artifact, job.cell.device, job.settings(target))
+        return Trial(self._subject.oracle, self._sessions.enter_context(session))
+
+    def _artifacts(self, allowed: Sequence[str]) -> Iterator[Artifact]:
+        graph, target = self._subject.graph, self._target
+        if target.name in self._subject.artifacts:
+            yield self._subject.artifacts[target.name]
+            return
+        if not isinstance(graph, Graph):
+            self.refusal = graph
+            return
+        allowed = allowed if target.converts else ()
+        fitting = [REPAIRS[name] for name in allowed if REPAIRS[name].applies(graph.model)]
+        sets = [[name for name in allowed if not REPAIRS[name].settings]]
+        if len(allowed) == len(REPAIRS):  # "auto" leaves alone what converts as it is.
+            least = [r.name for r in fitting if r.certain or r.name in DEFAULT]
+            sets = [least, *sets * any(not r.settings and r.name not in least for r in fitting)]
+        made: list[Artifact] = []
+        for repairs in sets:
+            try:
+                made.insert(0, target.prepare(graph, self._job.scratch(), repairs))
+                yield made[0]
+            except StageError as error:
+                self.refusal = error
+        own = self._job.settings(target)
+        for repair in fitting:
+            wanted = repair.settings or {}
+            usable = wanted and wanted.keys() <= target.settings.keys() - own.keys()
+            for artifact in made if usable else ():
+                yield replace(artifact, repairs=(*artifact.repairs, repair.name), settings=wanted)

@@ -1,0 +1,49 @@
+"""Ops that Paddle has and X2Paddle does not map."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import paddle
+
+from .shapes import Known, Tensor, Where, along, dims
+
+Acos, Asin, Atan, Tan, IsNaN = paddle.acos, paddle.asin, paddle.atan, paddle.tan, paddle.isnan
+
+
+def Round(x: Tensor) -> Tensor:
+    """Halves go to the even neighbour. Paddle 2 rounds them away from zero."""
+    down = x.floor()
+    up = (x - down > 0.5) | ((x - down == 0.5) & ((down / 2).floor() * 2 != down))
+    return down + up.astype(x.dtype)
+
+
+def IsInf(x: Tensor, detect_negative: int = 1, detect_positive: int = 1) -> Tensor:
+    if detect_negative and detect_positive:
+        return paddle.isinf(x)
+    return paddle.isinf(x) & (x * (detect_positive - detect_negative) > 0)
+
+
+def Selu(x: Tensor, alpha: float = 1.6732632423543772, gamma: float = 1.0507009873554805) -> Tensor:
+    return paddle.nn.functional.elu(x, alpha) * gamma
+
+
+def Einsum(*operands: Tensor, equation: str) -> Tensor:
+    return paddle.einsum(equation, *operands)
+
+
+def Trilu(x: Tensor, k: Known = 0, upper: int = 1) -> Tensor:
+    k = k[0] if isinstance(k, list) else k
+    rows, columns = dims(x)[-2:]
+    offset = along(columns, 1, 2) - along(rows, 0, 2)
+    return Where(offset >= k if upper else offset <= k, x, paddle.zeros([], x.dtype))
+
+
+def LayerNormalization(
+    x: Tensor, scale: Tensor, bias: Tensor = None, axis: int = -1, epsilon: float = 1e-5, **_: Any
+) -> Tensor:
+    sizes = [*dims(x)[: axis % x.ndim], *scale.shape]
+    x = x.reshape(sizes) if min(x.shape[axis:]) < 0 else x
+    if scale.ndim > 1:
+        scale, bias = scale.flatten(), None if bias is None else bias.flatten()
+    return paddle.nn.functional.layer_norm(x, x.shape[axis:], scale, bias, epsilon)
