@@ -30,6 +30,7 @@ class Arguments:
     atol: Stated = None
     rtol: Stated = None
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    simplify: bool = False
     name: str | None = None
 
     @classmethod

@@ -68,10 +68,7 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
                     raise StageError(Stage.CONVERT, cause(target, error)) from None
             program = target.collect(made, folder)
             if program is None:
-                last = one_line("".join(worker.log.strip().splitlines()[-1:]))
-                raise StageError(
-                    Stage.CONVERT, f"X2Paddle returned and wrote no model. It said: {last}"
-                )
+                raise nothing_written(worker.log)
         except StageError as error:
             error.repairs, error.cause = tuple(applied), "; ".join([error.cause, *notes])
             raise
@@ -117,8 +114,13 @@ def _refuse_unsafe_text(model: ir.Model) -> None:
                     )
 
 
+def nothing_written(log: str) -> StageError:
+    last = one_line("".join(log.strip().splitlines()[-1:]))
+    return StageError(Stage.CONVERT, f"X2Paddle returned and wrote no model. It said: {last}")
+
+
 def cause(target: Target, error: RemoteError) -> str:
-    if unsupported := re.findall(r"^========== (\w+) ============$", error.log, re.MULTILINE):
+    if unsupported := re.findall(r"^========== ([\w:]+) =+$", error.log, re.MULTILINE):
         return f"X2Paddle does not support {', '.join(sorted(unsupported))}"
     kind, message = error.chain[0]
     if kind == "SystemExit":

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from pytest_convert.results import Result, Stage
+from pytest_convert.results import Result, Stage, Tool
 
 
 class UsageError(Exception):
@@ -27,12 +27,21 @@ class ConversionFailure(AssertionError):
 class StageError(Exception):
     """A tool refused, threw, crashed or hung. It becomes one target's outcome."""
 
-    def __init__(self, stage: Stage, cause: str, *, died: bool = False, hung: bool = False) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        cause: str,
+        *,
+        died: bool = False,
+        hung: bool = False,
+        tool: Tool | None = None,
+    ) -> None:
         super().__init__(cause)
         self.stage = stage
         self.cause = cause
         self.died = died or hung
         self.hung = hung
+        self.tool = tool
         self.repairs: tuple[str, ...] = ()
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import inspect
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,14 +16,17 @@ from typing import Any
 
 import torch
 
-from pytest_convert.errors import StageError, UsageError, describe, require_known
+from pytest_convert.errors import SetupError, StageError, UsageError, describe, require_known
 from pytest_convert.graph import Graph
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.results import Stage
+from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Arrays
 
+_ARGUMENTS = inspect.signature(torch.onnx.export).parameters
 _OURS = {
     "opset_version": "choose opsets with the `convert_opsets` marker or --opsets",
+    "dynamo": "choose the exporter with --convert-exporter",
     "f": "keep the file with --convert-keep",
     **{
         name: f"pass `{name}` to the fixture itself"
@@ -33,7 +38,9 @@ _OURS = {
 @dataclass(frozen=True)
 class Exporter:
     reference: ModuleReference
+    space: Space
     opset: int
+    asked: str = "legacy"
     output_names: Sequence[str] = ()
     output_axes: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -41,8 +48,11 @@ class Exporter:
     def __post_init__(self) -> None:
         for name in self.options.keys() & _OURS.keys():
             raise UsageError(f"`export` cannot set {name}: {_OURS[name]}")
-        accepted = inspect.signature(torch.onnx.export).parameters
-        require_known("`export` argument", self.options, [n for n in accepted if n not in _OURS])
+        require_known("`export` argument", self.options, [n for n in _ARGUMENTS if n not in _OURS])
+
+    @property
+    def kind(self) -> str:
+        return self.asked if has_legacy_exporter() else "dynamo"
 
     def __call__(
         self,
@@ -51,43 +61,78 @@ class Exporter:
         watch: contextlib.AbstractContextManager[Any] | None = None,
     ) -> tuple[Graph, list[warnings.WarningMessage]]:
         """Export on `arrays`. With `watch` around the model's run, nodes carry their sources."""
-        tensors = self.reference.call.tensors
-        names = [tensor.name for tensor in tensors]
+        names = [tensor.name for tensor in self.reference.call.tensors]
         outputs = list(self.output_names)
         for index in range(len(outputs), len(self.reference.output_names)):
             outputs.append(f"output_{index}" + "_" * (f"output_{index}" in names + outputs))
-        axes = {t.name: {i: a.symbol for i, a in enumerate(t.axes) if a.dims} for t in tensors}
-        options = {"dynamo": False, **self.options, "verbose": watch is not None}
+        route = self._legacy() if self.kind == "legacy" else self._dynamo()
+        options = {**route, **self.options, "verbose": watch is not None}
         path.parent.mkdir(parents=True, exist_ok=True)
-        # Not under no_grad: nn.MultiheadAttention would take a fused path that has no export.
-        with _silence(), warnings.catch_warnings(record=True) as caught, torch.enable_grad():
-            warnings.simplefilter("always")
-            try:
-                model: Any = _Flat(self.reference, watch or contextlib.nullcontext())
-                args = tuple(self.reference.tensors(arrays).values())
-                if isinstance(self.reference.model, torch.jit.ScriptModule):
-                    # The exporter's own tracer cannot call into a scripted module.
-                    model = torch.jit.trace(model, args, check_trace=False)
-                torch.onnx.export(
-                    model,
-                    args,
-                    str(path),
-                    opset_version=self.opset,
-                    input_names=names,
-                    output_names=outputs,
-                    dynamic_axes={**{n: a for n, a in axes.items() if a}, **self.output_axes},
-                    **options,
-                )
-                graph = Graph(path)
-                opset = graph.opset
-            except Exception as error:
-                cause = describe(error).split("[Caused by")[0].split("Please feel free")[0]
-                raise StageError(Stage.EXPORT, cause.strip()) from error
+        with _exporting() as caught:
+            model: Any = _Flat(self.reference, watch or contextlib.nullcontext())
+            args = tuple(self.reference.tensors(arrays).values())
+            if isinstance(self.reference.model, torch.jit.ScriptModule):
+                # The exporter's own tracer cannot call into a scripted module.
+                model = torch.jit.trace(model, args, check_trace=False)
+            named = {"input_names": names, "output_names": outputs, "opset_version": self.opset}
+            torch.onnx.export(model, args, str(path), **named, **options)  # type: ignore[arg-type]
+            graph = Graph(path)
+            opset = graph.opset
         if opset != self.opset:
-            raise StageError(Stage.EXPORT, f"asked for opset {self.opset}, torch wrote {opset}")
+            cause = f"the {self.kind} exporter cannot reach opset {self.opset}, and wrote {opset}"
+            raise StageError(Stage.EXPORT, cause)
         if strangers := [name for name in graph.input_names if name not in names]:
             raise StageError(Stage.EXPORT, f"the graph has undeclared inputs: {strangers}")
         return graph, [w for w in caught if w.category.__name__ == "TracerWarning"]
+
+    def save_trace(self, arrays: Arrays, path: Path) -> None:
+        with _exporting():
+            args = tuple(self.reference.tensors(arrays).values())
+            model = _Flat(self.reference, contextlib.nullcontext())
+            torch.jit.trace(model, args, check_trace=False).save(str(path))
+
+    def _legacy(self) -> dict[str, Any]:
+        tensors = self.reference.call.tensors
+        axes = {t.name: {i: a.symbol for i, a in enumerate(t.axes) if a.dims} for t in tensors}
+        dynamic = {name: found for name, found in axes.items() if found}
+        return {"dynamo": False, "dynamic_axes": {**dynamic, **self.output_axes}}
+
+    def _dynamo(self) -> dict[str, Any]:
+        if importlib.util.find_spec("onnxscript") is None:
+            raise SetupError("torch's dynamo exporter needs onnxscript: pip install onnxscript")
+        dims = {
+            name: torch.export.Dim(
+                "d_" * (not name.isidentifier()) + re.sub(r"\W", "_", name), min=v[0], max=v[-1]
+            )
+            for name, v in self.space.dims.items()
+            if len(v) > 1 and v.step == 1
+        }
+        # torch works out for itself how an axis such as past+seq follows from the others.
+        shapes = tuple(
+            {i: dims.get(a.text, torch.export.Dim.AUTO) for i, a in enumerate(t.axes) if a.dims}
+            for t in self.reference.call.tensors
+        )
+        return {"dynamic_shapes": (shapes,), **({"dynamo": True} if "dynamo" in _ARGUMENTS else {})}
+
+
+def has_legacy_exporter() -> bool:
+    moved = importlib.util.find_spec("torch.onnx._internal.torchscript_exporter")
+    return "dynamo" in _ARGUMENTS and bool(moved or hasattr(torch.onnx.utils, "_model_to_graph"))
+
+
+@contextlib.contextmanager
+def _exporting() -> Iterator[list[warnings.WarningMessage]]:
+    # Not under no_grad: nn.MultiheadAttention would take a fused path that has no export.
+    with _silence(), warnings.catch_warnings(record=True) as caught, torch.enable_grad():
+        warnings.simplefilter("always")
+        try:
+            yield caught
+        except Exception as error:
+            # The new exporter wraps each cause in a page of advice.
+            wrapped = type(error).__module__.endswith("exporter._errors")
+            cause = describe(error.__cause__ if wrapped and error.__cause__ else error)
+            cause = cause.split("[Caused by")[0].split("Please feel free")[0]
+            raise StageError(Stage.EXPORT, cause.strip()) from error
 
 
 class _Flat(torch.nn.Module):

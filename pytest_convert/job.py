@@ -13,7 +13,7 @@ from pytest_convert import cache, repairs
 from pytest_convert.arguments import Arguments
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.known import KnownFailure, listed
-from pytest_convert.targets import BUILT_IN, Target
+from pytest_convert.targets import Target
 from pytest_convert.targets.base import Settings
 from pytest_convert.toolchain import Toolchain
 
@@ -26,6 +26,7 @@ class Cell:
     device: str
     folder: Path
     """Scratch space, which lasts as long as the test."""
+    exporter: str = "legacy"
     known: Sequence[KnownFailure] = ()
     command: Sequence[str] = ()
     """What runs this cell again, less the seed and the sizes."""
@@ -39,9 +40,9 @@ class Job:
     arguments: Arguments
 
     def __post_init__(self) -> None:
-        require_known(
-            "target", [*listed(self.arguments.targets), *self.arguments.settings], BUILT_IN
-        )
+        named = [*listed(self.arguments.targets), *self.arguments.settings]
+        named += [name for known in self.cell.known for name in listed(known.target)]
+        require_known("target", named, self.toolchain.targets)
         repairs.select(self.arguments.repairs)
         for name, settings in self.arguments.settings.items():
             self.target(name).check_settings(settings)
@@ -49,7 +50,7 @@ class Job:
             raise UsageError("`targets` is empty, so nothing would be checked: name a target")
 
     def target(self, name: str) -> Target:
-        return BUILT_IN[name](self.toolchain)
+        return self.toolchain.targets[name](self.toolchain)
 
     @cached_property
     def targets(self) -> list[Target]:
@@ -73,7 +74,11 @@ class Job:
     @cached_property
     def known(self) -> list[KnownFailure]:
         cell, versions = self.cell, self.toolchain.versions
-        return [known for known in cell.known if known.applies(cell.opset, cell.device, versions)]
+        return [
+            known
+            for known in cell.known
+            if known.applies(cell.opset, cell.device, cell.exporter, versions)
+        ]
 
     def settings(self, target: Target) -> Settings:
         empty: Mapping[str, object] = {}

@@ -1,36 +1,108 @@
-"""A cell's files: where they are, and their copies under --convert-keep."""
+"""Handing over a cell's files: the graph, test data for it, and each verified model."""
 
 from __future__ import annotations
 
+import json
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 from pytest_convert import files
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
-from pytest_convert.results import Result
+from pytest_convert.repairs import REPAIRS
+from pytest_convert.results import Outcome, Result
 from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
+from pytest_convert.targets.base import Artifact
+
+MANIFEST = "manifest.json"
+FORMAT = 1
 
 
 def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: Result) -> Result:
-    if not isinstance(subject.graph, Graph):
-        return result
-    paths = {"onnx": subject.graph.path}
+    """The result with its files' paths: in the test's scratch folder, or under --convert-keep."""
+    graph = subject.graph if isinstance(subject.graph, Graph) else None
+    paths = {"onnx": graph.path} if graph else {}
     for name, trial in trials.items():
-        if trial.session.target.converts:
-            paths[name] = trial.session.artifact.path.parent
+        artifact, outcome = trial.session.artifact, result.targets[name]
+        if artifact.path != paths.get("onnx") and name not in subject.artifacts:
+            paths[name] = artifact.path.parent
+            if outcome.stage is None:
+                manifest = _manifest(job, subject, name, artifact, outcome)
+                (paths[name] / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     if job.kept is None:
         return replace(result, artifacts=paths)
+    # A model that failed is kept to be looked at, under a name that nobody would ship.
+    names = {n: f"{n}-failed" if result.targets[n].stage else n for n in paths.keys() - {"onnx"}}
     try:
         with files.building(job.kept) as folder:
-            subject.graph.copy(folder / "model.onnx")
-            for made in job.cell.folder.iterdir():
-                if made.name in trials or made.name.startswith("reproducer-"):
-                    shutil.copytree(made, folder / made.name)
+            if graph:
+                graph.copy(folder / "model.onnx")
+                _write_test_data(subject, graph, folder)
+            for name, kept in names.items():
+                shutil.copytree(paths[name], folder / kept)
+            for reproducer in job.cell.folder.glob("reproducer-*"):
+                shutil.copytree(reproducer, folder / reproducer.name)
     except OSError as error:
         raise UsageError(f"--convert-keep cannot write {job.kept}: {error}") from None
-    paths |= {name: job.kept / name for name in paths.keys() - subject.artifacts.keys()}
-    return replace(result, artifacts={**paths, "onnx": job.kept / "model.onnx"})
+    return replace(result, artifacts={n: job.kept / names.get(n, "model.onnx") for n in paths})
+
+
+def _manifest(
+    job: Job, subject: Subject, name: str, artifact: Artifact, outcome: Outcome
+) -> object:
+    theirs = {declared: runtime for runtime, declared in artifact.renamed.items()}
+    inputs = [
+        {
+            "name": theirs.get(tensor.name, tensor.name),
+            "declared_as": tensor.name,
+            "dtype": tensor.dtype.name,
+            "shape": [axis.text if axis.dims else axis({}) for axis in tensor.axes],
+            "low": getattr(tensor.low, "text", tensor.low),
+            "high": getattr(tensor.high, "text", tensor.high),
+        }
+        for tensor in subject.oracle.signature.tensors
+        if tensor.name in theirs or not theirs
+    ]
+    return {
+        "format": FORMAT,
+        "target": name,
+        "model": artifact.path.name,
+        "versions": job.toolchain.versions,
+        "repairs": outcome.repairs,
+        "costs": {name: cost for name in outcome.repairs if (cost := REPAIRS[name].cost)},
+        "settings": outcome.settings,
+        "inputs": inputs,
+        "outputs": subject.oracle.reference.output_names,
+        "checked": {
+            "against": subject.oracle.reference.title,
+            "device": job.cell.device,
+            "seed": job.toolchain.options.seed,
+            "inputs": outcome.examples + outcome.samples,
+            "ranges": outcome.covered.ranges,
+            "max_abs_error": outcome.max_abs_error,
+        },
+    }
+
+
+def _write_test_data(subject: Subject, graph: Graph, folder: Path) -> None:
+    """The smallest, example and largest sizes, in the layout that ONNX's own tools read."""
+    from onnx.numpy_helper import from_array
+
+    oracle, space = subject.oracle, subject.oracle.signature.space
+    ends = [next(space.around(end), None) for end in (space.lowest, space.highest)]
+    small, large = (Case.at(sizes) if sizes and oracle.generates else None for sizes in ends)
+    cases = dict.fromkeys(filter(None, [small, oracle.signature.example, large]))
+    for number, expected in enumerate(filter(None, map(oracle.expected, cases))):
+        (data := folder / f"test_data_set_{number}").mkdir()
+        inputs = [(name, expected.arrays[name]) for name in graph.input_names]
+        outputs = zip(graph.output_names, expected.outputs, strict=False)
+        for kind, tensors in (("input", inputs), ("output", outputs)):
+            for index, (name, array) in enumerate(tensors):
+                (data / f"{kind}_{index}.pb").write_bytes(
+                    from_array(array, name).SerializeToString()
+                )

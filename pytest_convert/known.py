@@ -12,7 +12,7 @@ from pytest_convert.results import Outcome, Stage, Status
 T = TypeVar("T", str, int)
 
 DEVICES = ("cpu", "cuda")
-TARGETS = ("onnxruntime", "paddle")
+DEFAULT_TARGETS = ("onnxruntime", "paddle")
 
 
 def listed(value: T | Iterable[T] | None) -> tuple[T, ...]:
@@ -32,18 +32,22 @@ class KnownFailure:
     opsets: int | Iterable[int] | None = None
     devices: str | Sequence[str] | None = None
     versions: str | Sequence[str] | Mapping[str, str] | None = None
+    exporter: str | None = None
 
     def __post_init__(self) -> None:
-        require_known("target", listed(self.target), TARGETS)
         require_known("stage", listed(self.stage), map(str, Stage))
         require_known("device", listed(self.devices), DEVICES)
+        require_known("exporter", listed(self.exporter), ("legacy", "dynamo"))
         if not all(isinstance(opset, int) for opset in listed(self.opsets)):
             raise UsageError(f"convert_xfail takes opsets as numbers, not {self.opsets!r}")
 
-    def applies(self, opset: int | None, device: str, versions: Mapping[str, str]) -> bool:
+    def applies(
+        self, opset: int | None, device: str, exporter: str, versions: Mapping[str, str]
+    ) -> bool:
         return (
             (self.opsets is None or opset in listed(self.opsets))
             and (self.devices is None or device in listed(self.devices))
+            and self.exporter in (None, exporter)
             and self._versions_match(versions)
         )
 

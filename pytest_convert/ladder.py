@@ -51,6 +51,18 @@ class Ladder:
             if trial.failed:
                 trial.session.close()
 
+    def audit(self) -> None:
+        if self.trial and not self.trial.failed:
+            session = self.trial.session
+            try:
+                notes = self._target.audit(session, self._subject)
+                session.artifact = replace(
+                    session.artifact, notes=(*session.artifact.notes, *notes)
+                )
+            except StageError as error:
+                error.repairs, error.tool = session.artifact.repairs, self._target.tool
+                self.trial, self.refusal = None, error
+
     def _open(self, artifact: Artifact) -> Trial:
         job, target = self._job, self._target
         session = Session(target, artifact, job.cell.device, job.settings(target))
@@ -60,6 +72,12 @@ class Ladder:
         graph, target = self._subject.graph, self._target
         if target.name in self._subject.artifacts:
             yield self._subject.artifacts[target.name]
+            return
+        if not target.reads_onnx:
+            try:
+                yield target.prepare_module(self._subject, self._job.scratch())
+            except StageError as error:
+                self.refusal = error
             return
         if not isinstance(graph, Graph):
             self.refusal = graph
@@ -82,4 +100,8 @@ class Ladder:
             wanted = repair.settings or {}
             usable = wanted and wanted.keys() <= target.settings.keys() - own.keys()
             for artifact in made if usable else ():
-                yield replace(artifact, repairs=(*artifact.repairs, repair.name), settings=wanted)
+                repairs, notes = (
+                    [*artifact.repairs, repair.name],
+                    [*artifact.notes, f"deploy it with the settings {wanted}"],
+                )
+                yield replace(artifact, repairs=tuple(repairs), notes=tuple(notes), settings=wanted)

@@ -6,6 +6,7 @@ import math
 from dataclasses import replace
 
 from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.repairs import REPAIRS
 from pytest_convert.results import Diagnosis, Outcome, Stage, Status
 from pytest_convert.search.trial import Trial
 
@@ -13,6 +14,7 @@ from pytest_convert.search.trial import Trial
 def passed(trial: Trial) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
+    costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
     return Outcome(
         status=Status.PASSED,
         examples=len(trial.ran) - samples,
@@ -24,7 +26,7 @@ def passed(trial: Trial) -> Outcome:
         tolerance=trial.oracle.method,
         repairs=session.artifact.repairs,
         settings=dict(session.settings),
-        notes=session.artifact.notes + ("TF32 is off",) * (session.device == "cuda"),
+        notes=(*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")),
     )
 
 

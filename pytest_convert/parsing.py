@@ -86,3 +86,8 @@ def writable_file(path: Path) -> Path:
     if path.is_file() or not path.exists():
         writable_folder(path.parent)
     return path
+
+
+def exporters(text: str) -> tuple[str, ...]:
+    found = names("exporter", text, ("legacy", "dynamo", "both"))
+    return ("legacy", "dynamo") if "both" in found else found

@@ -39,9 +39,16 @@ class Tool(_Word):
     EXPORTER = "exporter"
     ONNXRUNTIME = "onnxruntime"
     ONNXRUNTIME_OPTIMIZER = "onnxruntime-optimizer"
+    ONNXSIM = "onnxsim"
     X2PADDLE = "x2paddle"
     PADDLE = "paddle"
     PADDLE_OPTIMIZER = "paddle-optimizer"
+    PADDLE_LITE = "paddle-lite"
+    PYTORCH2PADDLE = "pytorch2paddle"
+
+
+UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM)
+"""The tools whose faults every target inherits."""
 
 
 class Kind(_Word):
@@ -106,7 +113,8 @@ class Frozen:
 class Diagnosis:
     """What could be learned about a failure. Any part may be missing."""
 
-    tool: Tool | None = None
+    tool: Tool | str | None = None
+    """A target from another plugin is blamed under its own name."""
     node: Node | None = None
     frozen: Frozen | None = None
     pattern: str | None = None
@@ -160,6 +168,7 @@ class Result:
     device: str
     targets: Mapping[str, Outcome]
     reference: str = "PyTorch"
+    exporter: str | None = None
     example: Sizes = field(default_factory=dict)
     artifacts: Mapping[str, Path] = field(default_factory=dict)
     changes: tuple[Change, ...] = ()

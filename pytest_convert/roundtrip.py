@@ -38,10 +38,13 @@ def check(job: Job, subject: Subject) -> Result:
         course.run(started)
         for name, ladder in ladders.items():
             ladder.climb()
+            ladder.audit()
             if ladder.trial is not None:
                 trials[name] = ladder.trial
             elif error := ladder.refusal:
-                failures[name] = Failure(None, Verdict.of(error), repairs=error.repairs)
+                failures[name] = Failure(
+                    None, Verdict.of(error), repairs=error.repairs, tool=error.tool
+                )
         gate.replay(trials.values())
         oracle.require_substance()
 
@@ -65,6 +68,9 @@ def check(job: Job, subject: Subject) -> Result:
 
         outcomes = known.expect(outcomes, job.known)
         title, example = oracle.reference.title, oracle.signature.example.sizes
-        result = Result(cell.id, cell.name, cell.opset, cell.device, outcomes, title, example)
+        exporter = subject.exporter.kind if subject.exporter else None
+        result = Result(
+            cell.id, cell.name, cell.opset, cell.device, outcomes, title, exporter, example
+        )
         result = gate.judge(result, trials)
     return with_messages(job, keep.artifacts(job, subject, trials, result))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.oracle import Oracle
 from pytest_convert.reference import Reference
+from pytest_convert.simplify import simplify
 from pytest_convert.spec import onnx_file
 from pytest_convert.spec.signature import Signature
 from pytest_convert.spec.tensor import Tensor, declare
@@ -34,6 +35,8 @@ class Subject:
     tracer_warnings: Sequence[warnings.WarningMessage] = ()
     artifacts: Mapping[str, Artifact] = field(default_factory=dict)
     """What the user's own pipeline made, which is checked as it is."""
+    original: Graph | None = None
+    """The graph before onnxsim, on that route."""
 
 
 @contextlib.contextmanager
@@ -65,7 +68,15 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
     reference = ModuleReference(model, call, outputs)
     output_axes = {name: axes for name, axes in arguments.dynamic_axes.items() if name in outputs}
     assert job.cell.opset is not None
-    exporter = Exporter(reference, job.cell.opset, outputs, output_axes, arguments.export)
+    exporter = Exporter(
+        reference,
+        signature.space,
+        job.cell.opset,
+        job.cell.exporter,
+        outputs,
+        output_axes,
+        arguments.export,
+    )
     with reference.borrowed():
         oracle = _oracle(job, reference, signature)
         if len(outputs) > len(reference.output_names):
@@ -77,7 +88,7 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
             subject = Subject(oracle, graph, exporter, caught)
         except StageError as error:
             subject = Subject(oracle, error, exporter)
-        yield subject
+        yield _simplified(job, subject)
 
 
 @contextlib.contextmanager
@@ -103,7 +114,15 @@ def from_file(job: Job, path: Path, arguments: FileArguments) -> Iterator[Subjec
         call = binding.bind(arguments.reference, inputs, arguments.kwargs)
         reference = ModuleReference(arguments.reference, call, graph.output_names)
     with reference.borrowed():
-        yield Subject(_oracle(job, reference, signature), graph, artifacts=artifacts)
+        yield _simplified(
+            job, Subject(_oracle(job, reference, signature), graph, artifacts=artifacts)
+        )
+
+
+def _simplified(job: Job, subject: Subject) -> Subject:
+    if not job.arguments.simplify or not isinstance(subject.graph, Graph):
+        return subject
+    return replace(subject, graph=simplify(job, subject.graph), original=subject.graph)
 
 
 def _signature(

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 
 from pytest_convert import versions
 from pytest_convert.errors import SetupError
-from pytest_convert.known import TARGETS
+from pytest_convert.known import DEFAULT_TARGETS
 from pytest_convert.results import Sizes
+from pytest_convert.targets import BUILT_IN
 
 if TYPE_CHECKING:
     from pytest_convert.gate.baseline import Baseline
@@ -23,12 +24,13 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Options:
     seed: int = 0
-    targets: tuple[str, ...] = TARGETS
+    targets: tuple[str, ...] = DEFAULT_TARGETS
     examples: int | None = None
     sizes: Sizes = field(default_factory=dict)
     draw: int | None = None
     repairs: tuple[str, ...] | None = None
     paddle_python: str = sys.executable
+    lite_python: str = sys.executable
     cache: Path | None = None
     keep: Path | None = None
     timeout: float | None = None
@@ -48,6 +50,7 @@ class Options:
 class Toolchain:
     def __init__(self, options: Options) -> None:
         self.options = options
+        self.targets = dict(BUILT_IN)
         self._servers: dict[tuple[str, tuple[str, ...], str], ForkServer] = {}
         self._installed: dict[str, dict[str, str]] = {}
 
@@ -58,8 +61,7 @@ class Toolchain:
                 found = versions.installed() if here else versions.installed_in(python)
             except (OSError, ValueError, subprocess.SubprocessError):
                 raise SetupError(
-                    f"cannot run {python}: name a Python 3.10 or newer, such as "
-                    "--convert-paddle-python=.venv-paddle/bin/python"
+                    f"cannot run {python}: name a Python 3.10 or newer, such as .venv/bin/python"
                 ) from None
             self._installed[python] = found
         return self._installed[python]
@@ -74,17 +76,21 @@ class Toolchain:
                 found[name] = theirs[name]
         return {name: found[name] for name in versions.NAMES if name in found}
 
-    def server(self, python: str, preload: Sequence[str], device: str = "cpu") -> ForkServer:
+    def server(
+        self,
+        python: str,
+        preload: Sequence[str],
+        device: str = "cpu",
+        environment: Mapping[str, str] | None = None,
+    ) -> ForkServer:
         from pytest_convert.workers.client import ForkServer
 
         # A process that has started CUDA cannot fork, and importing Paddle's GPU build starts it.
         # So CPU servers see no GPU, and a CUDA worker imports its library after the fork.
-        if device == "cpu":
-            environment = {"CUDA_VISIBLE_DEVICES": ""}
-        else:
-            preload = ()
-            environment = {"CUDA_VISIBLE_DEVICES": self.options.gpu} if self.options.gpu else {}
-        key = (python, tuple(preload), device)
+        preload, visible = (preload, "") if device == "cpu" else ((), self.options.gpu)
+        gpus = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
+        environment = {**gpus, **(environment or {})}
+        key = (python, tuple(preload), str(environment))
         if key not in self._servers:
             self._servers[key] = ForkServer(python, preload, environment)
         return self._servers[key]

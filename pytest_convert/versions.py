@@ -19,6 +19,9 @@ _DISTRIBUTIONS = {
     "paddlepaddle": ("paddlepaddle", "paddlepaddle-gpu"),
     "x2paddle": ("x2paddle",),
     "numpy": ("numpy",),
+    "onnxscript": ("onnxscript",),
+    "onnxsim": ("onnxsim",),
+    "paddlelite": ("paddlelite",),
 }
 NAMES = ("python", *_DISTRIBUTIONS)
 

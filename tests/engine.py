@@ -24,11 +24,13 @@ class Lambda(torch.nn.Module):
         return self.function(self, *inputs) if self.has_parts else self.function(*inputs)
 
 
-def check(toolchain, folder, source, *, opset=13, device="cpu", id="cell", **given):
+def check(
+    toolchain, folder, source, *, opset=13, device="cpu", exporter="legacy", id="cell", **given
+):
     """`source` is a module or the path of an ONNX file."""
     is_file = isinstance(source, Path)
     scratch = Path(tempfile.mkdtemp(dir=folder))
-    cell = Cell(id, None, None if is_file else opset, device, scratch)
+    cell = Cell(id, None, None if is_file else opset, device, scratch, exporter)
     arguments = (FileArguments if is_file else ModuleArguments).of(given)
     job = Job(toolchain, cell, arguments)
     with (subject.from_file if is_file else subject.from_module)(job, source, arguments) as made:

@@ -20,7 +20,9 @@ class Recurrent(torch.nn.Module):
         return pad_packed_sequence(steps, total_length=x.shape[0])[0], last
 
 
-FAMILY = list(itertools.product(["RNN", "GRU", "LSTM"], [1, 2], [1, 2], [False, True], [False, True]))
+FAMILY = list(
+    itertools.product(["RNN", "GRU", "LSTM"], [1, 2], [1, 2], [False, True], [False, True])
+)
 
 
 def member(kind, directions, layers, state, lengths):
@@ -48,6 +50,10 @@ class DecoderStep(torch.nn.Module):
 
 PAST = ("batch", 2, "past", 4)
 DECODER = {
-    "inputs": {"x": ("batch", "seq", 8), "cache": (PAST, PAST), "mask": Input.mask(("batch", "past+seq"))},
+    "inputs": {
+        "x": ("batch", "seq", 8),
+        "cache": (PAST, PAST),
+        "mask": Input.mask(("batch", "past+seq")),
+    },
     "dims": {"batch": (1, 4), "seq": (1, 4), "past": (0, 32)},
 }

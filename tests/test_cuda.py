@@ -60,7 +60,7 @@ def test_auto_runs_on_the_cpu_and_says_why(project, no_gpu):
     result.stdout.fnmatch_lines(["convert: no CUDA for onnxruntime: *"])
 
 
-@pytest.mark.parametrize("target", BUILT_IN)
+@pytest.mark.parametrize("target", ["onnxruntime", "paddle", "paddle-dygraph"])
 def test_each_session_proves_its_own_device(check, target):
     with pytest.raises(SetupError, match=r"CPU|no GPU"):
         check(torch.nn.Tanh(), {"gpu": "-1"}, device="cuda", targets=target, inputs={"x": (1,)})

@@ -6,7 +6,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from pytest_convert.cli import report, upgrade
+from pytest_convert.cli import files, repairs, report, upgrade
 from pytest_convert.errors import UsageError
 
 
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     end = words.index("--") if "--" in words else len(words)
     parser = argparse.ArgumentParser(prog="pytest-convert", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (upgrade, report):
+    for module in (files, repairs, upgrade, report):
         module.register(commands)
     arguments = parser.parse_args(words[:end], argparse.Namespace(pytest=words[end + 1 :]))
     try:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from pytest_convert.diagnose import blame, cures, divergence, pattern, reproducer, sources
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.errors import describe
-from pytest_convert.results import Diagnosis, Outcome, Stage, Tool
+from pytest_convert.results import UPSTREAM, Diagnosis, Outcome, Stage, Tool
 
 T = TypeVar("T")
 
@@ -25,15 +25,15 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
             return None
 
     verdict = inquiry.failure.verdict
-    if verdict.stage is Stage.EXPORT:
-        return Diagnosis(Tool.EXPORTER)
+    if verdict.stage is Stage.EXPORT or inquiry.failure.tool:
+        return Diagnosis(inquiry.failure.tool or Tool.EXPORTER)
     if not inquiry.job.toolchain.options.diagnosis:
         return Diagnosis()
     if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
         return Diagnosis(blame.suspect(inquiry))
     for other in earlier:  # A wrong export makes every target wrong, and is explained once.
         same = (other.sizes, other.draw) == (inquiry.case.sizes, inquiry.case.draw)
-        if other.tool is Tool.EXPORTER and inquiry.failure.case and same:
+        if other.tool in UPSTREAM and inquiry.target.reads_onnx and inquiry.failure.case and same:
             return Diagnosis(**{f.name: getattr(other, f.name) for f in fields(Diagnosis)})
 
     found = ask("the tool at fault", lambda: blame.blame(inquiry)) or Diagnosis()
@@ -47,7 +47,9 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         site = ask("the node", trace.site)
         found = replace(found, frozen=frozen)
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
-    elif inquiry.target.name not in inquiry.subject.artifacts:
+    elif found.tool is Tool.ONNXSIM:
+        site = ask("the node", lambda: divergence.simplified_site(inquiry))
+    elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
         site = ask("the node", lambda: divergence.site(inquiry))
         repairs = cures.Repairs(
             inquiry.job, inquiry.subject, inquiry.course, inquiry.target.name, inquiry.failing

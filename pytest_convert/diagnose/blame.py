@@ -3,26 +3,44 @@
 from __future__ import annotations
 
 from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.results import Diagnosis, Stage, Tool
+from pytest_convert.targets.session import Session
 
 _COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
 
 
-def suspect(inquiry: Inquiry) -> Tool | None:
+def suspect(inquiry: Inquiry) -> Tool | str:
     """The tool that was running, where no experiment can say more."""
-    running = inquiry.failure.verdict.stage is not Stage.CONVERT
-    return Tool.PADDLE if running and inquiry.target.tool is Tool.X2PADDLE else inquiry.target.tool
+    target = inquiry.target
+    if target.converts and inquiry.failure.verdict.stage is Stage.CONVERT:
+        return Tool.X2PADDLE
+    loaded = inquiry.trial is not None and target.tool is Tool.X2PADDLE
+    return Tool.PADDLE if loaded else target.tool or target.name
+
+
+def _upstream(inquiry: Inquiry) -> Tool | None:
+    """The tool before this target's own, if it is already wrong on the failing input."""
+    job, target, original = inquiry.job, inquiry.target, inquiry.subject.original
+    # ONNX Runtime having no kernel for an op says nothing about the graph.
+    if not inquiry.plain.ok and "Could not find an implementation" not in inquiry.plain.cause:
+        was_right = original is not None and inquiry.judge(plain_session(job, original)).ok
+        return Tool.ONNXSIM if was_right else Tool.EXPORTER
+    if target.follows and inquiry.failure.case:
+        other = job.target(target.follows)
+        artifact = other.prepare(inquiry.graph, job.scratch(), inquiry.failure.repairs)
+        if not inquiry.judge(Session(other, artifact, "cpu", other.relaxations[-1])).ok:
+            return other.tool
+    return None
 
 
 def blame(inquiry: Inquiry) -> Diagnosis:
     target, verdict = inquiry.target, inquiry.failure.verdict
     if inquiry.trial is None:
-        return Diagnosis(target.tool)
-    if verdict.stage is not Stage.LOAD or not target.converts:
-        plain = inquiry.plain
-        # ONNX Runtime having no kernel for an op says nothing about the export.
-        if not plain.ok and "Could not find an implementation" not in plain.cause:
-            return Diagnosis(Tool.EXPORTER)
+        return Diagnosis(suspect(inquiry))
+    own_fault = not target.reads_onnx or (verdict.stage is Stage.LOAD and target.converts)
+    if not own_fault and (tool := _upstream(inquiry)):
+        return Diagnosis(tool)
 
     artifact, deployed, again = inquiry.trial.session.artifact, inquiry.trial.session.settings, None
     for relaxed in target.relaxations:
@@ -36,4 +54,4 @@ def blame(inquiry: Inquiry) -> Diagnosis:
         return Diagnosis(target.optimizer, clues=(clue,))
     if again is not None and again.stage is not verdict.stage and again.stage in _COMPARED:
         return Diagnosis(target.tool, clues=(f"with optimizations off it runs, but {again.cause}",))
-    return Diagnosis(target.tool)
+    return Diagnosis(target.tool or target.name)

@@ -21,6 +21,7 @@ from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.diagnose.sources import Site
 from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
+from pytest_convert.reference.onnx_graph import all_values
 from pytest_convert.repairs import names
 from pytest_convert.results import Stage
 from pytest_convert.spec.tensor import Array
@@ -56,6 +57,19 @@ def site(inquiry: Inquiry) -> Site | None:
         index = bisect.bisect_left(range(len(nodes)), True, key=lambda i: fails_after(i, slack))
         if index < len(nodes):
             return Site(nodes[index])
+    return None
+
+
+def simplified_site(inquiry: Inquiry) -> Site | None:
+    """The first node of the simplified graph whose value the original did not have."""
+    model, original = inquiry.graph.model, inquiry.subject.original
+    if (node := named_in(inquiry.plain.cause, model)) or original is None:
+        return Site(node)
+    before = all_values(inquiry.job, original, inquiry.expected.arrays)
+    for node in model.graph:
+        shared = [value.name for value in node.outputs if value.name and value.name in before]
+        if not all(agree(before[name], inquiry.values[name], 64) for name in shared):
+            return Site(node)
     return None
 
 

@@ -20,7 +20,7 @@ from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.repairs import DEFAULT, names
-from pytest_convert.results import Stage, Tool
+from pytest_convert.results import UPSTREAM, Stage, Tool
 from pytest_convert.spec.tensor import Array, Arrays
 from pytest_convert.targets.onnxruntime import UNOPTIMIZED
 
@@ -28,9 +28,9 @@ Piece = tuple[Graph, Arrays, Sequence[Array]]
 """A graph, its inputs, and the outputs that it should give."""
 
 
-def write(inquiry: Inquiry, tool: Tool | None, site: Site | None) -> str | None:
+def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str | None:
     """Returns where the folder will be kept."""
-    job, exporter = inquiry.job, tool is Tool.EXPORTER
+    job, exporter = inquiry.job, tool in UPSTREAM
     target = "onnxruntime" if exporter else inquiry.target.name
     if target not in ("onnxruntime", "paddle") or not _may_run(inquiry):
         return None

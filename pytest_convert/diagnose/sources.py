@@ -63,13 +63,15 @@ def users_line(stack: Iterable[Line]) -> Line | None:
 def line_of(node: ir.Node) -> Line | None:
     """A verbose export leaves each node's Python stack in its doc string."""
     frames = re.findall(r"^(.+)\((\d+)\): ", node.doc_string or "", re.MULTILINE)
+    stack = node.metadata_props.get("pkg.torch.onnx.stack_trace", "")  # The new exporter's.
+    frames += reversed(re.findall(r'File "(.+)", line (\d+)', stack))
     return users_line(Line(file, int(number)) for file, number in frames)
 
 
 def annotated(inquiry: Inquiry) -> Graph:
     """The same export, with sources."""
     exporter, signature = inquiry.subject.exporter, inquiry.subject.oracle.signature
-    if exporter is None:
+    if exporter is None or exporter.kind != "legacy":
         return inquiry.graph
     arrays = signature.arrays(signature.example)
     return exporter(arrays, inquiry.job.scratch(), contextlib.nullcontext())[0]
@@ -87,15 +89,20 @@ class Sources:
         where = Node(source=str(line), code=line.code) if line else Node()
         if node is None:
             return where
-        name, module = node.name or node.outputs[0].name, self._module(node.name or "")
+        name, module = node.name or node.outputs[0].name, self._module(node)
         return replace(where, name=name, op=node.op_type, module=module)
 
-    def _module(self, name: str) -> str | None:
+    def _module(self, node: ir.Node) -> str | None:
         """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
+        if scopes := re.findall(
+            r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")
+        ):
+            return str(scopes[-2]) if scopes[1:] else ""
+        name = node.name or ""
         model = getattr(self._inquiry.subject.oracle.reference, "model", None)
         if model is None or not name.startswith("/"):
             return None
-        modules, path = [name for name, _ in model.named_modules()], ""
+        modules, path = list(dict(model.named_modules())), ""
         for scope in name.split("/")[1:-1]:
             # A module's second call gets a number, and a list's item repeats the list's name.
             endings = (f".{scope}", "." + re.sub(r"_\d+$", "", scope))

@@ -29,11 +29,13 @@ _PLUMBING = {"Cast", "Identity", "Unsqueeze", "Squeeze"}
 class Tracing:
     def __init__(self, inquiry: Inquiry) -> None:
         self._inquiry, self._signature = inquiry, inquiry.subject.oracle.signature
+        exporter = inquiry.subject.exporter
+        self._traces = exporter is not None and exporter.kind == "legacy"
 
     def frozen(self) -> Frozen | None:
         """Something was frozen if an export on the failing input itself gets that input right."""
         inquiry, example = self._inquiry, self._signature.example
-        if inquiry.subject.exporter is None or inquiry.case == example:
+        if not self._traces or inquiry.case == example:
             return None
         if not inquiry.judge(plain_session(inquiry.job, self._failing[0])).ok:
             return None
@@ -121,7 +123,7 @@ class Tracing:
 
     @property
     def _annotated(self) -> Graph:
-        return self._example[0] if self._inquiry.subject.exporter else self._inquiry.graph
+        return self._example[0] if self._traces else self._inquiry.graph
 
     @cached_property
     def _example(self) -> tuple[Graph, Calls]:
@@ -143,7 +145,7 @@ class Tracing:
             Calls(keep_values),
             self._signature.arrays(case),
         )
-        if subject.exporter is not None:
+        if self._traces and subject.exporter is not None:
             return subject.exporter(arrays, self._inquiry.job.scratch(), calls)[0], calls
         with calls:
             subject.oracle.reference.run(arrays)

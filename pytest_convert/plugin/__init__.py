@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import pytest
 
-from pytest_convert.plugin import markers
+from pytest_convert.plugin import hooks, markers
 from pytest_convert.plugin.fixtures import (
     convert_device,
+    convert_exporter,
     convert_onnx,
     convert_opset,
     convert_roundtrip,
@@ -21,6 +22,7 @@ from pytest_convert.plugin.run import RUN, Run, usage_errors
 
 __all__ = [
     "convert_device",
+    "convert_exporter",
     "convert_onnx",
     "convert_opset",
     "convert_roundtrip",
@@ -32,6 +34,10 @@ __all__ = [
     "pytest_runtest_protocol",
     "zoo_model",
 ]
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hooks)
 
 
 def pytest_configure(config: pytest.Config) -> None:

@@ -29,7 +29,15 @@ if TYPE_CHECKING:
     from pytest_convert.subject import Subject
 
 A = TypeVar("A", bound=Arguments)
-_REPLAYED = ("targets", "repairs", "paddle-python", "examples", "timeout")
+_REPLAYED = (
+    "targets",
+    "exporter",
+    "repairs",
+    "paddle-python",
+    "lite-python",
+    "examples",
+    "timeout",
+)
 
 
 @pytest.fixture
@@ -45,6 +53,12 @@ def convert_device(request: pytest.FixtureRequest) -> str:
 
 
 @pytest.fixture
+def convert_exporter(request: pytest.FixtureRequest) -> str:
+    """The exporter that this cell asks for: legacy or dynamo."""
+    return str(getattr(request, "param", "legacy"))
+
+
+@pytest.fixture
 def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
     """Each model that the convert_zoo marker names; on the GPU in a CUDA cell, if torch can."""
     import torch
@@ -56,10 +70,10 @@ def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
 
 @pytest.fixture
 def convert_roundtrip(
-    request: pytest.FixtureRequest, convert_opset: int, convert_device: str
+    request: pytest.FixtureRequest, convert_exporter: str, convert_opset: int, convert_device: str
 ) -> Iterator[Callable[..., Result]]:
     """Export a module, and check each target against it at generated sizes."""
-    caller = _Caller(request.node, convert_opset, convert_device)
+    caller = _Caller(request.node, convert_opset, convert_device, convert_exporter)
 
     def convert_roundtrip(model: Any, inputs: Any = None, **given: Any) -> Result:
         __tracebackhide__ = True
@@ -93,7 +107,10 @@ def convert_onnx(
 
 
 class _Caller:
-    def __init__(self, item: pytest.Item, opset: int | None, device: str) -> None:
+    def __init__(
+        self, item: pytest.Item, opset: int | None, device: str, exporter: str = "legacy"
+    ) -> None:
+        self._exporter = exporter
         self._item, self._opset, self._device = item, opset, device
         self._run, self._ledger = item.config.stash[RUN], item.stash.setdefault(LEDGER, Ledger())
         self._folder = tempfile.mkdtemp(prefix="pytest-convert-")
@@ -146,6 +163,7 @@ class _Caller:
                 self._opset,
                 self._device,
                 folder,
+                self._exporter,
                 known,
                 self._command(),
                 progress,
@@ -158,6 +176,9 @@ class _Caller:
                 target.require_installed()
             with make(job, source, arguments) as subject:
                 self._ledger.dims.update(subject.oracle.signature.space.dims)
+                if subject.exporter and subject.exporter.kind != self._exporter:
+                    text = "this torch has no legacy exporter, so the dynamo exporter was used"
+                    item.warn(pytest.PytestWarning(text))
                 return check(job, subject)
 
     def _name(self, given: object) -> str | None:

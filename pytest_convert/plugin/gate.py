@@ -67,7 +67,9 @@ class GateReporter:
         return any((config.rootpath / file).resolve().is_relative_to(place) for place in places)
 
     def lines(self, gate: dict[str, Any]) -> Iterator[table.Entry]:
-        if self._options.baseline and self._options.baseline.cells or not self._options.update_baseline:
+        if (
+            self._options.baseline and self._options.baseline.cells
+        ) or not self._options.update_baseline:
             yield from changes.lines(gate)
         if self._options.update_baseline:
             yield table.Entry(f"Accepted, and written to {self._path}")

@@ -17,7 +17,7 @@ _MARKERS = (
     "convert_opsets(*opsets, min=, max=): the opsets that this test is for",
     "convert_devices(*devices): the devices that this test is for",
     "convert_zoo(*names): run with each of these zoo models as zoo_model; no names means all",
-    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=): a strict known failure",
+    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=, exporter=): strict",
 )
 
 
@@ -35,7 +35,9 @@ def known_failures(node: pytest.Item) -> list[KnownFailure]:
 
 @pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if {"zoo_model", "convert_opset", "convert_device"}.isdisjoint(metafunc.fixturenames):
+    if {"zoo_model", "convert_exporter", "convert_opset", "convert_device"}.isdisjoint(
+        metafunc.fixturenames
+    ):
         return
     # One `pytest.param` may carry markers of its own, so each is parametrized by itself.
     calls = []
@@ -56,6 +58,8 @@ def _parametrize(metafunc: pytest.Metafunc, marks: Mapping[str, pytest.Mark]) ->
     if "zoo_model" in fixtures:
         models = _zoo_models(run, marks.get("convert_zoo"))
         metafunc.parametrize("zoo_model", models, indirect=True, ids=lambda model: model.name)
+    if "convert_exporter" in fixtures and run.exporters != ("legacy",):
+        metafunc.parametrize("convert_exporter", run.exporters, indirect=True)
     if "convert_opset" in fixtures:
         opsets = _opsets(run, marks.get("convert_opsets"))
         metafunc.parametrize("convert_opset", opsets, indirect=True, ids="opset{}".format)

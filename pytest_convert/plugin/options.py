@@ -13,7 +13,7 @@ import pytest
 
 from pytest_convert import parsing, repairs
 from pytest_convert.errors import UsageError
-from pytest_convert.known import TARGETS
+from pytest_convert.known import DEFAULT_TARGETS
 from pytest_convert.toolchain import Options
 
 T = TypeVar("T")
@@ -24,12 +24,14 @@ _OPTIONS = {
     "opsets": ("LIST", "opsets to export at, such as 9,11 or 9-13 (default: 15). Also --opsets"),
     "device": ("LIST", "cpu, cuda, cpu,cuda or auto (default: cpu). Also --device"),
     "targets": ("LIST", "runtimes to check (default: onnxruntime,paddle)"),
+    "exporter": ("LIST", "legacy, dynamo, or both (default: legacy)"),
     "examples": ("N", "generated inputs for each cell (default: as many as its cost allows)"),
     "seed": ("N", "fixes sizes and data (default: fresh, and printed)"),
     "sizes": ("SIZES", "run only these sizes, such as batch=3,seq=17"),
     "draw": ("N", "run only this draw of the data, as a failure's replay line does"),
     "repairs": ("LIST", "names, auto or none; overrides tests not marked convert_xfail"),
     "paddle-python": ("PATH", "an interpreter that has Paddle and X2Paddle (default: this one)"),
+    "lite-python": ("PATH", "an interpreter that has Paddle-Lite (default: this one)"),
     "timeout": ("SECONDS", "time limit for each conversion, load and run"),
     "diagnosis": ("on|off", "off leaves a failure at its stage and sizes (default: on)"),
     "cache": ("DIR", "where conversions are cached, or off (default: in pytest's cache)"),
@@ -108,15 +110,14 @@ def read_path(config: pytest.Config, name: str, parse: Callable[[Path], T]) -> T
 
 
 def engine_options(config: pytest.Config) -> Options:
-    python = read(config, "paddle-python", str)
     return Options(
-        targets=read(config, "targets", lambda text: parsing.names("target", text, TARGETS))
-        or TARGETS,
+        targets=tuple(read(config, "targets", parsing.words) or DEFAULT_TARGETS),
         examples=read(config, "examples", parsing.whole),
         sizes=read(config, "sizes", parsing.sizes) or {},
         draw=read(config, "draw", parsing.whole),
         repairs=read(config, "repairs", lambda text: repairs.select(parsing.words(text))),
-        paddle_python=_interpreter(config, python) if python else sys.executable,
+        paddle_python=_interpreter(config, "paddle-python"),
+        lite_python=_interpreter(config, "lite-python"),
         cache=_cache(config),
         keep=read_path(config, "keep", parsing.writable_folder),
         timeout=read(config, "timeout", parsing.seconds),
@@ -127,9 +128,11 @@ def engine_options(config: pytest.Config) -> Options:
     )
 
 
-def _interpreter(config: pytest.Config, text: str) -> str:
+def _interpreter(config: pytest.Config, name: str) -> str:
+    if not (text := read(config, name, str)):
+        return sys.executable
     # Not resolved: a virtual environment's python is a link, and works only under its own name.
-    found = read_path(config, "paddle-python", str) if os.sep in text else shutil.which(text)
+    found = read_path(config, name, str) if os.sep in text else shutil.which(text)
     return found or text
 
 

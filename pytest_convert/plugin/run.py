@@ -13,10 +13,10 @@ from typing import Any
 import pytest
 
 from pytest_convert import parsing, zoo
-from pytest_convert.errors import SetupError, UsageError
+from pytest_convert.errors import SetupError, UsageError, require_known
 from pytest_convert.plugin import options
 from pytest_convert.plugin.heartbeat import Heartbeat
-from pytest_convert.targets import BUILT_IN, Target
+from pytest_convert.targets import Target
 from pytest_convert.toolchain import Options, Toolchain
 
 RUN = pytest.StashKey["Run"]()
@@ -43,6 +43,10 @@ class Run:
         self.baseline_path = options.read_path(config, "baseline", Path)
         self.toolchain = Toolchain(self._options())
         self.opsets = options.read(config, "opsets", parsing.opsets)
+        self.exporters = options.read(config, "exporter", parsing.exporters) or ("legacy",)
+        for added in config.hook.pytest_convert_targets():
+            self.toolchain.targets |= {target.name: target for target in added}
+        require_known("target", self.toolchain.options.targets, self.toolchain.targets)
         self.requested = options.read(config, "device", parsing.devices)
         self.report = options.read_path(config, "json", parsing.writable_file)
         self.page = options.read_path(config, "html", parsing.writable_file)
@@ -78,7 +82,7 @@ class Run:
 
     @property
     def targets(self) -> list[Target]:
-        return [BUILT_IN[name](self.toolchain) for name in self.toolchain.options.targets]
+        return [self.toolchain.targets[n](self.toolchain) for n in self.toolchain.options.targets]
 
     @cached_property
     def devices(self) -> tuple[str, ...]:
@@ -141,7 +145,9 @@ class Run:
             with usage_errors():
                 self.require_own_options()
         for target in self.targets:
-            target.server().start()
+            with contextlib.suppress(SetupError):  # The first cell that needs it says so.
+                target.require_installed()
+                target.server().start()
 
     def close(self) -> None:
         self.heartbeat.close()

@@ -49,6 +49,9 @@ class Reference(Protocol):
 
     def weights_digest(self) -> str: ...
 
+    def trained(self, arrays: Arrays) -> Arrays:
+        """The parameters that a backward pass reaches, by name."""
+
     def survey(self, arrays: Arrays) -> Survey: ...
 
     def precise(self, arrays: Arrays) -> list[Array] | None:

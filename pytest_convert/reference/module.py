@@ -100,6 +100,17 @@ class ModuleReference:
             )
         return total.hexdigest()
 
+    def trained(self, arrays: Arrays) -> Arrays:
+        weights = {name: w for name, w in self.model.named_parameters() if w.requires_grad}
+        # cuDNN runs no backward pass through an RNN in eval mode.
+        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            sums = [o.sum() for o in self.forward(self.tensors(arrays)).values() if o.requires_grad]
+            if not sums or not weights:
+                return {}
+            gradients = torch.autograd.grad(sums, list(weights.values()), allow_unused=True)
+        pairs = zip(weights.items(), gradients, strict=True)
+        return {name: to_array(w) for (name, w), gradient in pairs if gradient is not None}
+
     def survey(self, arrays: Arrays) -> Survey:
         meter = modes.Meter()
         outputs = self._run(self.tensors(arrays), meter)

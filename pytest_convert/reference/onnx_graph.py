@@ -74,6 +74,10 @@ class GraphReference:
     def weights_digest(self) -> str:
         return self._graph.digest
 
+    def trained(self, arrays: Arrays) -> Arrays:
+        """A graph does not say which of its weights are trained."""
+        return {}
+
     def survey(self, arrays: Arrays) -> Survey:
         self.run(arrays)
         values, nodes = all_values(self._job, self._graph, arrays), list(self._graph.model.graph)

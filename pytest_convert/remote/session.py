@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import runpy
 from typing import Any
 
 from pytest_convert.remote import Buffers, NoDevice, Reply, Runtime
@@ -10,8 +11,13 @@ from pytest_convert.remote import Buffers, NoDevice, Reply, Runtime
 _loaded: list[Runtime] = []
 
 
+def _resolve(runtime: str) -> Any:
+    file, _, name = runtime.rpartition(":")
+    return runpy.run_path(file)[name] if file.endswith(".py") else pkgutil.resolve_name(runtime)
+
+
 def probe_cuda(_: Buffers, runtime: str) -> Reply:
-    probe = getattr(pkgutil.resolve_name(runtime), "probe_cuda", None)
+    probe = getattr(_resolve(runtime), "probe_cuda", None)
     if probe is None:
         raise NoDevice("it runs on the CPU only")
     probe()
@@ -19,7 +25,7 @@ def probe_cuda(_: Buffers, runtime: str) -> Reply:
 
 
 def load(_: Buffers, runtime: str, path: str, device: str, settings: dict[str, Any]) -> Reply:
-    _loaded.append(pkgutil.resolve_name(runtime)(path, device, settings))
+    _loaded.append(_resolve(runtime)(path, device, settings))
     return list(_loaded[0].inputs), []
 
 
@@ -28,6 +34,10 @@ def run(arrays: Buffers, names: list[str]) -> Reply:
     if not all(hasattr(output, "dtype") and output.dtype.kind in "biuf" for output in outputs):
         raise TypeError("an output is not a tensor of numbers")
     return None, list(outputs)
+
+
+def ask(arrays: Buffers, names: list[str], method: str) -> Reply:
+    return getattr(_loaded[0], method)(dict(zip(names, arrays, strict=True))), []
 
 
 def unload(_: Buffers) -> Reply:

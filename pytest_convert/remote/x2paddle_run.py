@@ -14,10 +14,7 @@ from pytest_convert.repairs.mapper import KERNELS, StandAside
 
 def patch(_: Buffers, folder: str, repairs: list[str]) -> Reply:
     """Returns the repairs that were not needed or stood aside, each with why it stood aside."""
-    os.chdir(folder)
-    os.environ["HOME"] = folder  # Paddle leaves a folder under ~/.cache for each conversion.
-    sys.dont_write_bytecode = True
-    sys.path.insert(0, folder)
+    _move_into(folder)
     ignored = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(__file__).with_name("kernels"), KERNELS, ignore=ignored)
     unused: dict[str, str | None] = {}
@@ -35,3 +32,23 @@ def convert(_: Buffers, path: str, folder: str) -> Reply:
 
     onnx2paddle(path, folder, disable_feedback=True)
     return None, []
+
+
+def convert_trace(arrays: Buffers, path: str) -> Reply:
+    _move_into(folder := str(Path(path).parent))
+    import torch
+    from x2paddle.convert import pytorch2paddle
+
+    examples = [torch.from_numpy(array) for array in arrays]
+    module = torch.jit.load(path, map_location="cpu")
+    pytorch2paddle(
+        module, folder, "trace", examples, enable_code_optim=False, disable_feedback=True
+    )
+    return None, []
+
+
+def _move_into(folder: str) -> None:
+    os.chdir(folder)
+    os.environ["HOME"] = folder  # Paddle leaves a folder under ~/.cache for each conversion.
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, folder)

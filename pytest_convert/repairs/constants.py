@@ -65,7 +65,7 @@ def _weight(model: ir.Model, name: str, tensor: ir.TensorProtocol | None) -> ir.
     import onnx_ir as ir
 
     assert tensor is not None
-    value = ir.val(name, tensor.dtype, tensor.shape, const_value=ir.tensor(tensor.numpy()))
+    value = ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=ir.tensor(tensor.numpy()))
     model.graph.register_initializer(value)
     if model.ir_version < 4:
         model.graph.inputs.append(value)

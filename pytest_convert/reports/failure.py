@@ -9,9 +9,20 @@ from dataclasses import replace
 
 from pytest_convert.job import Job
 from pytest_convert.reports.table import printable
-from pytest_convert.results import Frozen, Outcome, Result, Stage, Status, Tool, format_sizes
+from pytest_convert.results import (
+    UPSTREAM,
+    Frozen,
+    Outcome,
+    Result,
+    Stage,
+    Status,
+    Tool,
+    format_sizes,
+)
 
-_BLAME = {
+_BLAME: dict[str, str] = {
+    Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
+    Tool.PYTORCH2PADDLE: "The fault is in X2Paddle's PyTorch front end.",
     Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
     Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
     Tool.ONNXRUNTIME_OPTIMIZER: "The fault is in ONNX Runtime's optimizer.",
@@ -36,7 +47,7 @@ def summary(result: Result) -> str:
     told: dict[object, str] = {}
     for name, outcome in result.targets.items():
         if outcome.status in (Status.FAILED, Status.XPASSED):
-            same = outcome.tool is Tool.EXPORTER
+            same = outcome.tool in UPSTREAM
             key = (str(outcome.sizes), outcome.draw, outcome.reason) if same else name
             if key not in told:
                 told[key] = outcome.message or ""
@@ -68,13 +79,15 @@ def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
     if outcome.sample is not None:
         at = f" on sample {outcome.sample}{at}"
     if outcome.stage is Stage.EXPORT:
-        return f"PyTorch cannot export the model to ONNX {where}, so no target could run."
+        return f"PyTorch cannot export the model to ONNX {where}, so there is no graph to run."
     if outcome.stage is Stage.CONVERT:
-        return f"X2Paddle cannot convert the model for {title} {where}."
+        tool = "onnxsim" if outcome.tool is Tool.ONNXSIM else "X2Paddle"
+        tool = tool if outcome.tool in (None, *Tool) else title
+        return f"{tool} cannot convert the model for {title} {where}."
     what = f"differs from {result.reference}"
     if outcome.stage in (Stage.LOAD, Stage.RUN):
         what = f"cannot {outcome.stage} the model"
-    blame = _BLAME[outcome.tool] if outcome.tool else ""
+    blame = _BLAME.get(outcome.tool, f"The fault is in {title}.") if outcome.tool else ""
     if outcome.flaky:
         blame = "It is flaky: the same input passed in a new process."
     return f"{title} {what}{at} {where}.\n{blame}"
@@ -150,6 +163,10 @@ def _advice(job: Job, outcome: Outcome) -> str:
         return (
             "write that line another way, try a newer opset, or leave out inputs that never occur"
         )
+    if outcome.tool is Tool.ONNXSIM:
+        return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
+    if outcome.tool is Tool.PYTORCH2PADDLE:
+        return 'take the ONNX route: target paddle, with repairs="auto"'
     if outcome.tool is Tool.X2PADDLE:
         return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
     if outcome.tool is None:

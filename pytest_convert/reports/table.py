@@ -124,6 +124,10 @@ def coverage(outcome: Mapping[str, Any]) -> str:
 def footer(cells: Sequence[Cell], each: bool) -> Iterator[str]:
     """What the passes covered: in one line, or in a line for each."""
     passes = [(c, t, o) for c in cells for t, o in c["targets"].items() if o["status"] == "passed"]
+    for cell, target, outcome in passes:
+        for note in outcome["notes"]:
+            if each or note.startswith(("deploy", "the export folded")):
+                yield printable(f"{cell['id']} {target}: {note}")
     if each:
         for cell, target, outcome in passes:
             label = " ".join(filter(None, [cell["id"], cell["name"], target]))

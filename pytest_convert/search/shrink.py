@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.judge import Verdict
-from pytest_convert.results import Sizes, Stage
+from pytest_convert.results import Sizes, Stage, Tool
 from pytest_convert.search.plan import BUDGET
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
@@ -23,6 +23,8 @@ class Failure:
     verdict: Verdict
     flaky: bool = False
     repairs: tuple[str, ...] = ()
+    tool: Tool | None = None
+    """The tool at fault, where that needs no diagnosis."""
 
 
 class Allowance:

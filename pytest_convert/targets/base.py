@@ -13,6 +13,8 @@ from pytest_convert.results import Tool
 
 if TYPE_CHECKING:
     from pytest_convert.graph import Graph
+    from pytest_convert.subject import Subject
+    from pytest_convert.targets.session import Session
     from pytest_convert.toolchain import Toolchain
     from pytest_convert.workers.client import ForkServer
 
@@ -36,8 +38,10 @@ class Target:
     name: ClassVar[str]
     title: ClassVar[str]
     runtime: ClassVar[str]
-    """A `module:Class` that follows `remote.Runtime`. It is only ever imported in a worker."""
+    """`module:Class` or `file.py:Class`, a `remote.Runtime`. Only a worker imports it."""
     packages: ClassVar[Sequence[str]] = ()
+    preload: ClassVar[Sequence[str]] = ()
+    """Modules that are imported once, before the workers fork."""
     settings: ClassVar[Mapping[str, type | Sequence[str]]] = {}
     """Each setting's type, or its choices."""
     relaxations: ClassVar[Sequence[Settings]] = ()
@@ -45,6 +49,10 @@ class Target:
     tool: ClassVar[Tool | None] = None
     optimizer: ClassVar[Tool | None] = None
     converts: ClassVar[bool] = False
+    """Whether it takes the graph through X2Paddle, so that repairs apply."""
+    reads_onnx: ClassVar[bool] = True
+    follows: ClassVar[str | None] = None
+    """A target that runs the same conversion. If that fails too, the fault is not this one's."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.toolchain = toolchain
@@ -54,11 +62,19 @@ class Target:
         return sys.executable
 
     def server(self, device: str = "cpu") -> ForkServer:
-        return self.toolchain.server(self.python, [self.runtime.partition(":")[0]], device)
+        return self.toolchain.server(self.python, self.preload, device)
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""
         return Artifact(graph.path)
+
+    def prepare_module(self, subject: Subject, folder: Path) -> Artifact:
+        """Takes the place of `prepare` in a target that does not read ONNX."""
+        raise NotImplementedError
+
+    def audit(self, session: Session, subject: Subject) -> list[str]:
+        """A further check, once the outputs agree. Returns notes, or raises `StageError`."""
+        return []
 
     def adopt(self, graph: Graph, path: Path) -> Artifact:
         """Take up what the user's own pipeline made of `graph`."""
@@ -70,9 +86,9 @@ class Target:
         """The part of a runtime's error that says what went wrong."""
         return one_line(f"{kind}: {message}")
 
-    def require_installed(self, packages: Sequence[str] | None = None) -> None:
+    def require_installed(self) -> None:
         installed = self.toolchain.installed(self.python)
-        if missing := [name for name in packages or self.packages if name not in installed]:
+        if missing := [name for name in self.packages if name not in installed]:
             raise SetupError(
                 f"target {self.name} needs {' and '.join(missing)} in {self.python}. "
                 f"{self.installation_advice()}, or leave the target out with --convert-targets"

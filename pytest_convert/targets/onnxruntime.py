@@ -16,6 +16,7 @@ class OnnxRuntime(Target):
     title = "ONNX Runtime"
     runtime = "pytest_convert.remote.ort_session:Session"
     packages = ("onnxruntime",)
+    preload = ("pytest_convert.remote.ort_session",)
     settings = {"optimization": ("all", "extended", "basic", "none"), "threads": int}
     relaxations = ({"optimization": "extended"}, {"optimization": "basic"}, UNOPTIMIZED)
     tool = Tool.ONNXRUNTIME

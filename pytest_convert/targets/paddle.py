@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from pytest_convert.errors import UsageError, one_line
 from pytest_convert.repairs.names import variable
 from pytest_convert.results import Tool
-from pytest_convert.targets.base import Artifact, Target
+from pytest_convert.targets.base import Artifact, Settings, Target
 
 if TYPE_CHECKING:
     from pytest_convert.graph import Graph
@@ -22,9 +22,18 @@ class Paddle(Target):
     name = "paddle"
     title = "Paddle"
     runtime = "pytest_convert.remote.paddle_session:Predictor"
-    packages = ("paddlepaddle", "x2paddle", "onnx")
-    settings = {"onednn": bool, "ir_optim": bool, "disabled_passes": list, "threads": int}
-    relaxations = ({"onednn": False}, {"onednn": False, "ir_optim": False})
+    packages: ClassVar[Sequence[str]] = ("paddlepaddle", "x2paddle", "onnx")
+    preload: ClassVar[Sequence[str]] = ("pytest_convert.remote.paddle_session",)
+    settings: ClassVar[Mapping[str, type | Sequence[str]]] = {
+        "onednn": bool,
+        "ir_optim": bool,
+        "disabled_passes": list,
+        "threads": int,
+    }
+    relaxations: ClassVar[Sequence[Settings]] = (
+        {"onednn": False},
+        {"onednn": False, "ir_optim": False},
+    )
     tool = Tool.X2PADDLE
     optimizer = Tool.PADDLE_OPTIMIZER
     converts = True

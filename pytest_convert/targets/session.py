@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pytest_convert.errors import StageError
 from pytest_convert.results import Stage
@@ -55,14 +55,26 @@ class Session:
         return self._worker
 
     def submit(self, arrays: Arrays, limit: float | None = None) -> None:
-        """Start a run. A tool may drop an input that the graph never reads."""
+        """Start a run."""
+        self._send("session.run", arrays, limit)
+
+    def ask(self, method: str, arrays: Arrays) -> Any:
+        """Call another method of the runtime on an input, for a JSON answer."""
+        worker = self._send("session.ask", arrays, None, method=method)
+        with self._explained(Stage.RUN):
+            return worker.receive(Stage.RUN)[0]
+
+    def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> Worker:
         worker = self.load()
+        # A tool may drop an input that the graph never reads, but may not want a new one.
         names = [self.artifact.renamed.get(name, name) for name in self._inputs]
         if strangers := [name for name in names if name not in arrays]:
             cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
             raise StageError(Stage.LOAD, cause)
         limit = self._options.timeout or limit or self._options.patience
-        worker.send(Stage.RUN, limit, "session.run", [arrays[n] for n in names], names=self._inputs)
+        feeds = [arrays[name] for name in names]
+        worker.send(Stage.RUN, limit, function, feeds, names=self._inputs, **more)
+        return worker
 
     def collect(self) -> list[Array]:
         assert self._worker is not None

@@ -1,0 +1,12 @@
+"""The hook that other plugins and conftest.py files may implement."""
+
+from __future__ import annotations
+
+import pytest
+
+from pytest_convert.targets import Target
+
+
+@pytest.hookspec
+def pytest_convert_targets() -> list[type[Target]]:  # type: ignore[empty-body]
+    """Further targets, which --convert-targets can then name. See docs/extending.md."""
