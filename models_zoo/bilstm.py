@@ -55,7 +55,7 @@ BILSTM = ZooModel(
 BILSTM_UNSORTED = ZooModel(
     "bilstm_unsorted",
     lambda: Tagger(presorted=False),
-    arguments(False, "lstm-lengths", "scatter-elements"),
+    arguments(False, "lstm-lengths", "scatter-elements", "dynamic-shapes"),
     known_failures=[
         KnownFailure("torch exports a sort only from opset 11", stage="export", opsets=range(7, 11))
     ],

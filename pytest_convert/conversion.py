@@ -30,7 +30,7 @@ def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) 
     root = target.toolchain.options.cache
     store = cache.Cache(root) if root else None
     flags = {k: v for k, v in os.environ.items() if k.startswith(("FLAGS_", "PYTHONPATH"))}
-    python = target.toolchain.options.paddle_python
+    python = target.converter_python
     installed = [target.toolchain.installed(python), target.toolchain.versions, ir.__version__]
     key = cache.key(graph.digest, target.name, repairs, _own_code(), python, installed, flags)
     note = store.fetch(key, folder) if store else None
@@ -63,7 +63,7 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
                 notes = [reason for reason in unused.values() if reason]
                 call("x2paddle_run.convert", path=str(repaired.path.absolute()))
             except RemoteError as error:
-                error.raise_if_setup(target.toolchain.options.paddle_python)
+                error.raise_if_setup(target.converter_python)
                 if not target.can_do_without_inference(made):
                     raise StageError(Stage.CONVERT, cause(target, error)) from None
             program = target.collect(made, folder)

@@ -31,6 +31,8 @@ class Cell:
     command: Sequence[str] = ()
     """What runs this cell again, less the seed and the sizes."""
     progress: Callable[[str], None] = lambda step: None
+    family: str | None = None
+    """Cells of one family have the same model, and differ only in their opset."""
 
 
 @dataclass(frozen=True)

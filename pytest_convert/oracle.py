@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable, Hashable
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from pytest_convert.compare import tolerance
 from pytest_convert.compare.judge import FEW, Calibration, Expected
 from pytest_convert.errors import UsageError
 from pytest_convert.reference import Reference, Rejected, rejection
+from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.results import Sizes
 from pytest_convert.spec.signature import Case, Signature
-from pytest_convert.spec.tensor import at
+from pytest_convert.spec.tensor import Array, Arrays, at, digest
 from pytest_convert.spec.values import ordinary_draw
 
 _WORK_OF_A_RUN = 2.5e7
@@ -27,9 +29,11 @@ class Oracle:
         signature: Signature,
         explicit: tolerance.Explicit,
         generates: bool,
+        share: tuple[SharedOutputs, Hashable] | None = None,
     ) -> None:
         self.reference, self.signature, self.generates = reference, signature, generates
-        arrays = signature.arrays(signature.example)
+        self.arrays = functools.lru_cache(maxsize=2)(signature.arrays)
+        arrays = self.arrays(signature.example)
         try:
             survey = reference.survey(arrays)
         except Rejected as error:
@@ -40,6 +44,11 @@ class Oracle:
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
         precise = reference.precise(arrays) is not None
         self.calibration = Calibration(survey, self._typical(), precise, explicit)
+        self._run: Callable[[Arrays], list[Array]] = reference.run
+        if share is not None:
+            # The same test, the same weights and the same answer on the example: the same model.
+            answer = digest(reference.run(arrays))
+            self._run = share[0].of((share[1], reference.weights_digest(), answer), reference.run)
         self.require_repeatable(signature.example)
 
     @property
@@ -64,17 +73,17 @@ class Oracle:
 
     def _expected(self, case: Case) -> Expected | None:
         """None where the reference rejects unusual values, such as a matrix of zeros."""
-        arrays = self.signature.arrays(case)
+        arrays = self.arrays(case)
         try:
-            expected = Expected(self.reference, self.calibration, arrays, case.ordinary)
+            outputs = self._run(arrays)
         except Rejected as error:
             if not case.ordinary:
                 return None
             raise rejection.explain(self.reference, self.signature, case, str(error)) from None
-        for index, output in enumerate(expected.outputs):
+        for index, output in enumerate(outputs):
             if case.ordinary and index not in self._shown and not np.isnan(output).all():
                 self._shown.add(index)
-        return expected
+        return Expected(self.reference, self.calibration, arrays, outputs, case.ordinary)
 
     @property
     def vacuous(self) -> list[str]:

@@ -131,9 +131,13 @@ def _signature(
     if job.examples == 0 and not samples:
         raise UsageError("examples=0 with no `samples` would check nothing: give either")
     given = job.arguments
-    return Signature.build(inputs, samples, given.dims, given.example, given.assume)
+    signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
+    signature.require_within(job.toolchain.options.memory)
+    return signature
 
 
 def _oracle(job: Job, reference: Reference, signature: Signature) -> Oracle:
     explicit = Explicit(job.arguments.atol, job.arguments.rtol)
-    return Oracle(reference, signature, explicit, generates=job.examples != 0)
+    family = job.cell.family or (job.cell.id, job.cell.folder)
+    share = job.toolchain.shared_outputs, (family, job.cell.name, job.cell.device)
+    return Oracle(reference, signature, explicit, job.examples != 0, share)

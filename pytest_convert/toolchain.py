@@ -18,6 +18,7 @@ from pytest_convert.targets import BUILT_IN
 
 if TYPE_CHECKING:
     from pytest_convert.gate.baseline import Baseline
+    from pytest_convert.reference.shared import SharedOutputs
     from pytest_convert.workers.client import ForkServer
 
 
@@ -35,6 +36,8 @@ class Options:
     keep: Path | None = None
     timeout: float | None = None
     """Seconds for any one step in a worker. Left out, each kind of step has its own limit."""
+    memory: int = 256 << 20
+    """The most bytes in one input. A model's activations take many times as much."""
     diagnosis: bool = True
     baseline: Baseline | None = None
     update_baseline: bool = False
@@ -75,6 +78,12 @@ class Toolchain:
             if name in theirs:
                 found[name] = theirs[name]
         return {name: found[name] for name in versions.NAMES if name in found}
+
+    @cached_property
+    def shared_outputs(self) -> SharedOutputs:
+        from pytest_convert.reference.shared import SharedOutputs
+
+        return SharedOutputs()
 
     def server(
         self,

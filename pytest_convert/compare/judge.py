@@ -56,9 +56,14 @@ class Expected:
     """The reference's outputs on one input."""
 
     def __init__(
-        self, reference: Reference, calibration: Calibration, arrays: Arrays, ordinary: bool
+        self,
+        reference: Reference,
+        calibration: Calibration,
+        arrays: Arrays,
+        outputs: list[Array],
+        ordinary: bool,
     ) -> None:
-        self.arrays, self.outputs = arrays, reference.run(arrays)
+        self.arrays, self.outputs = arrays, outputs
         self._reference, self._calibration, self._ordinary = reference, calibration, ordinary
         self._ease = 1
         self._noise: list[list[Array]] = []

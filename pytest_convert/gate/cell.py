@@ -19,6 +19,7 @@ from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
 
 _PASSING_KEPT = 6
+_REPEATS = 6
 
 
 class Gate:
@@ -43,7 +44,12 @@ class Gate:
         case, before = trial.first_failure, self._before.get(name)
         if case is None or before is None or [case] != self._cases([before.failing]):
             return None
-        return Failure(case, trial.verdicts[case], repairs=trial.session.artifact.repairs)
+        verdict = trial.verdicts[case]
+        # A runtime that corrupts its memory fails now one way and now another.
+        for _ in range(0 if verdict.hung else _REPEATS):
+            if verdict.stage != before.stage and not (again := trial.repeat(case)).ok:
+                verdict = again
+        return Failure(case, verdict, repairs=trial.session.artifact.repairs)
 
     def unchanged(self, name: str, failure: Failure) -> bool:
         before = self._before.get(name)

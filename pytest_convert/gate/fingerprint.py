@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import base64
-import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pytest_convert.oracle import Oracle
 from pytest_convert.spec.signature import Case
-from pytest_convert.spec.tensor import Array, at
+from pytest_convert.spec.tensor import Array, at, digest
 
 _KEPT = 128
 """How many values of each output are kept."""
@@ -21,7 +20,7 @@ def take(oracle: Oracle) -> dict[str, Any]:
     runs = [expected for expected in map(oracle.expected, _cases(oracle)) if expected]
     return {
         "weights": oracle.reference.weights_digest()[:16],
-        "inputs": _digest(array for run in runs for array in run.arrays.values()),
+        "inputs": digest(array for run in runs for array in run.arrays.values()),
         "outputs": [[_pack(output) for output in run.outputs] for run in runs],
     }
 
@@ -65,10 +64,3 @@ def _unpack(packed: str, now: Array) -> Array:
     output = now.astype(dtype, order="C") if now.shape == shape else np.zeros(shape, dtype)
     output.reshape(-1)[_places(output.size)] = np.frombuffer(base64.b64decode(values), dtype)
     return output
-
-
-def _digest(arrays: Iterable[Array]) -> str:
-    total = hashlib.sha256()
-    for array in arrays:
-        total.update(str(array.shape).encode() + array.tobytes())
-    return total.hexdigest()[:16]

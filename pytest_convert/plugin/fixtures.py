@@ -167,6 +167,7 @@ class _Caller:
                 known,
                 self._command(),
                 progress,
+                self._family(),
             )
             job = Job(run.toolchain, cell, arguments)
             if not job.targets:
@@ -186,6 +187,17 @@ class _Caller:
         names = [result.name for result in self._ledger.results]
         name = None if given is None else str(given)
         return f"{name or 'call'} {len(names) + 1}" if name in names else name
+
+    def _family(self) -> str | None:
+        """None where the test or one of its fixtures can see the opset, and may build by it."""
+        info = self._item._fixtureinfo  # type: ignore[attr-defined]
+        theirs = [
+            d for ds in info.name2fixturedefs.values() for d in ds if d.func.__module__ != __name__
+        ]
+        asked = {*info.argnames, *(name for fixture in theirs for name in fixture.argnames)}
+        if not asked.isdisjoint(["convert_opset", "request"]):
+            return None
+        return self._item.nodeid.replace(f"opset{self._opset}-", "")
 
     def _command(self) -> list[str]:
         config = self._item.config

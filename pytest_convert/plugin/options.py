@@ -33,6 +33,7 @@ _OPTIONS = {
     "paddle-python": ("PATH", "an interpreter that has Paddle and X2Paddle (default: this one)"),
     "lite-python": ("PATH", "an interpreter that has Paddle-Lite (default: this one)"),
     "timeout": ("SECONDS", "time limit for each conversion, load and run"),
+    "max-input-mb": ("N", "refuse declared sizes whose inputs take more MiB (default: 256)"),
     "diagnosis": ("on|off", "off leaves a failure at its stage and sizes (default: on)"),
     "cache": ("DIR", "where conversions are cached, or off (default: in pytest's cache)"),
     "keep": ("DIR", "keep each cell's models, and a reproducer for each failure"),
@@ -120,6 +121,7 @@ def engine_options(config: pytest.Config) -> Options:
         lite_python=_interpreter(config, "lite-python"),
         cache=_cache(config),
         keep=read_path(config, "keep", parsing.writable_folder),
+        memory=(read(config, "max-input-mb", parsing.whole) or Options.memory >> 20) << 20,
         timeout=read(config, "timeout", parsing.seconds),
         diagnosis=read(config, "diagnosis", lambda t: parsing.names("value", t, ("on", "off")))
         != ("off",),

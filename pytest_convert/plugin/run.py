@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import random
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -138,13 +139,24 @@ class Run:
     def torch_gpu(self) -> str:
         return f"cuda:{self._shared.get('gpu_index', 0)}"
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pycollect_makemodule(self, module_path: Path) -> None:
+        """The workers import their libraries while the test module imports torch."""
+        with contextlib.suppress(OSError):
+            if re.search(
+                rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", module_path.read_bytes()
+            ):
+                self._start_workers()
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        if self.config.option.collectonly or not any(map(converts, session.items)):
-            return
-        if not self._shared:
-            with usage_errors():
-                self.require_own_options()
-        for target in self.targets:
+        if any(map(converts, session.items)):
+            if not self._shared:
+                with usage_errors():
+                    self.require_own_options()
+            self._start_workers()
+
+    def _start_workers(self) -> None:
+        for target in () if self.config.option.collectonly else self.targets:
             with contextlib.suppress(SetupError):  # The first cell that needs it says so.
                 target.require_installed()
                 target.server().start()

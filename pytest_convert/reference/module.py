@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import itertools
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from pytest_convert import nest
 from pytest_convert.errors import UsageError, describe
 from pytest_convert.reference import Alternative, Rejected, Survey, decisions, modes
 from pytest_convert.spec.binding import Call
-from pytest_convert.spec.tensor import Array, Arrays, to_array
+from pytest_convert.spec.tensor import Array, Arrays, digest, to_array
 
 _PUSHES = 32
 _SHUFFLES = 24
@@ -41,7 +41,10 @@ class ModuleReference:
         ]
         cudnn, matmul, mha = torch.backends.cudnn, torch.backends.cuda.matmul, torch.backends.mha
         flags = cudnn.allow_tf32, torch.get_float32_matmul_precision(), mha.get_fastpath_enabled()
+        threads = torch.get_num_threads()
         try:
+            # The targets run meanwhile, and torch's threads spin while they wait for a core.
+            torch.set_num_threads(max(1, min(threads, (os.cpu_count() or 1) - 2)))
             cudnn.allow_tf32 = matmul.allow_tf32 = False
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
@@ -49,6 +52,7 @@ class ModuleReference:
             with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
                 yield
         finally:
+            torch.set_num_threads(threads)
             cudnn.allow_tf32 = flags[0]
             torch.set_float32_matmul_precision(flags[1])
             mha.set_fastpath_enabled(flags[2])
@@ -86,19 +90,9 @@ class ModuleReference:
         return list(self._run(self.tensors(arrays)).values())
 
     def weights_digest(self) -> str:
-        total = hashlib.sha256()
-        for weight in itertools.chain(self.model.parameters(), self.model.buffers()):
-            total.update(
-                weight.detach()
-                .to_dense()
-                .cpu()
-                .contiguous()
-                .view(-1)
-                .view(torch.uint8)
-                .numpy()
-                .data
-            )
-        return total.hexdigest()
+        weights = itertools.chain(self.model.parameters(), self.model.buffers())
+        flat = (weight.detach().to_dense().cpu().contiguous().view(-1) for weight in weights)
+        return digest(weight.view(torch.uint8).numpy() for weight in flat)
 
     def trained(self, arrays: Arrays) -> Arrays:
         weights = {name: w for name, w in self.model.named_parameters() if w.requires_grad}

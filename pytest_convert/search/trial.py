@@ -88,19 +88,23 @@ class Trial:
 
 
 def run_case(oracle: Oracle, trials: Sequence[Trial], case: Case) -> None:
-    """Run the targets side by side on one input."""
-    expected = oracle.expected(case)
-    if expected is None:
-        return
+    """Run the targets on one input, side by side with each other and with the reference."""
+    answers: list[tuple[Trial, Sequence[Array] | StageError]] = []
     started = []
     for trial in trials:
         try:
-            trial.session.submit(expected.arrays, oracle.time_limit(case.sizes))
+            trial.session.submit(oracle.arrays(case), oracle.time_limit(case.sizes))
             started.append(trial)
         except StageError as error:
-            trial.record(case, Verdict.of(error))
+            answers.append((trial, error))
+    expected = oracle.expected(case)
     for trial in started:
         try:
-            trial.judge(case, expected, trial.session.collect())
+            answers.append((trial, trial.session.collect()))
         except StageError as error:
-            trial.record(case, Verdict.of(error))
+            answers.append((trial, error))
+    for trial, answer in answers if expected else ():
+        if isinstance(answer, StageError):
+            trial.record(case, Verdict.of(answer))
+        elif expected:
+            trial.judge(case, expected, answer)

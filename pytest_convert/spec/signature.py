@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
@@ -83,6 +85,16 @@ class Signature:
     @property
     def sample_cases(self) -> list[Case]:
         return [Case.at(sample.sizes, sample=i) for i, sample in enumerate(self.samples)]
+
+    def require_within(self, limit: int) -> None:
+        """Refuse at once the sizes whose inputs alone would take more than `limit` bytes."""
+        for sizes in itertools.islice(self.space.around(self.space.highest), 1):
+            need = sum(math.prod(t.shape(sizes)) * t.dtype.itemsize for t in self.tensors)
+            if need > limit:
+                raise UsageError(
+                    f"the inputs{at(sizes)} would take {need >> 20:,} MiB, and the limit is "
+                    f"{limit >> 20:,}: narrow `dims`, or raise --convert-max-input-mb"
+                )
 
     def arrays(self, case: Case) -> Arrays:
         if case.sample is not None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -165,3 +166,11 @@ def _bound(value: object) -> Bound:
     if isinstance(value, Real):
         return float(value) if math.isfinite(value) else None
     return Expression.of(value)
+
+
+def digest(arrays: Iterable[Array]) -> str:
+    total = hashlib.sha256()
+    for array in arrays:
+        total.update(f"{array.dtype}{array.shape}".encode())
+        total.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return total.hexdigest()[:16]

@@ -47,6 +47,10 @@ class Paddle(Target):
 
         return convert(self, graph, folder, repairs)
 
+    @property
+    def converter_python(self) -> str:
+        return self.toolchain.options.paddle_python
+
     def converter(self) -> ForkServer:
         return self.server()
 

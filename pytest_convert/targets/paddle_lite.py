@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from pytest_convert.graph import Graph
     from pytest_convert.workers.client import ForkServer
 
+_NEEDS = "paddlelite==2.13rc0, paddlepaddle==2.6.2 and x2paddle"
+
 
 class PaddleLite(Paddle):
     name = "paddle-lite"
@@ -33,24 +35,36 @@ class PaddleLite(Paddle):
     def python(self) -> str:
         return self.toolchain.options.lite_python
 
+    @property
+    def converter_python(self) -> str:
+        """Paddle-Lite reads only Paddle 2's format, which Paddle 3 can write for few models."""
+        own = set(Paddle.packages) <= self.toolchain.installed(self.python).keys()
+        return self.python if own else super().converter_python
+
     def require_installed(self) -> None:
-        Paddle(self.toolchain).require_installed()
         super().require_installed()
+        if self.converter_python != self.python:
+            Paddle(self.toolchain).require_installed()
 
     def installation_advice(self) -> str:
-        return (
-            "Install paddlelite==2.13rc0 under Python 3.10 and name it with --convert-lite-python"
-        )
+        return f"Install {_NEEDS} under Python 3.10, and name it with --convert-lite-python"
 
     def converter(self) -> ForkServer:
-        """Paddle-Lite reads only the program format of Paddle 2."""
-        python, flags = self.toolchain.options.paddle_python, {"FLAGS_enable_pir_api": "0"}
-        return self.toolchain.server(python, ["paddle"], environment=flags)
+        flags = {"FLAGS_enable_pir_api": "0"}
+        return self.toolchain.server(self.converter_python, ["paddle"], environment=flags)
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         from pytest_convert.workers.client import RemoteError
 
-        artifact, limit = super().prepare(graph, folder, repairs), self.toolchain.options.patience
+        try:
+            artifact, limit = (
+                super().prepare(graph, folder, repairs),
+                self.toolchain.options.patience,
+            )
+        except StageError as error:
+            if self.converter_python != self.python:
+                error.cause += f" (Paddle 2 may do better: install {_NEEDS} together)"
+            raise
         with contextlib.closing(self.server().fork()) as worker:
             try:
                 worker.call(Stage.LOAD, limit, "lite_session.optimize", path=str(artifact.path))
