@@ -101,7 +101,8 @@ def compare(toolchain: Toolchain, title: str, cells: Cells) -> bool:
             ]
             told += [f"latency {ratio:.2f}x stock"] if ratio else []
             print(
-                f"  {name}: {'; '.join(told)}; {', '.join(paddle.repairs)}; {time.perf_counter() - begun:.0f} s"
+                f"  {name}: {'; '.join(told)}; {', '.join(paddle.repairs)};",
+                f"{time.perf_counter() - begun:.0f} s",
             )
     print(f"{title}: stock {count['stock']}, repaired {count['repaired']}, of {count['cells']}")
     return count["repaired"] == count["cells"]

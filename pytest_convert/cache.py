@@ -10,6 +10,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,8 +39,7 @@ class Cache:
             )
             folder.chmod(0o755)
             if _digest(folder) == record["digest"]:
-                with contextlib.suppress(OSError):
-                    os.utime(entry)
+                _touch(entry)
                 return record["note"]
         except (OSError, ValueError, KeyError, TypeError):
             pass
@@ -51,13 +51,14 @@ class Cache:
             with files.building(self.root / "conversions" / name) as entry:
                 shutil.copytree(folder, entry, dirs_exist_ok=True)
                 (entry / _RECORD).write_text(json.dumps({"digest": _digest(folder), "note": note}))
+            _touch(self.root / "conversions" / name)
             self._evict()
 
     def _evict(self) -> None:
         """Drop the entries that were used longest ago, down to the limit."""
         total = 0
         entries = (self.root / "conversions").iterdir()
-        for entry in sorted(entries, key=lambda path: path.stat().st_mtime, reverse=True):
+        for entry in sorted(entries, key=lambda path: path.stat().st_mtime_ns, reverse=True):
             total += sum(path.stat().st_size for path in entry.rglob("*"))
             if total > self.limit:
                 shutil.rmtree(entry, ignore_errors=True)
@@ -65,3 +66,8 @@ class Cache:
 
 def _digest(folder: Path) -> str:
     return files.digest(sorted(path for path in folder.rglob("*") if path.is_file()))
+
+
+def _touch(entry: Path) -> None:
+    with contextlib.suppress(OSError):
+        os.utime(entry, ns=(time.time_ns(),) * 2)

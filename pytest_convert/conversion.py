@@ -27,6 +27,10 @@ _PRELOAD = ("x2paddle.convert", "x2paddle.decoder.onnx_shape_inference", "sympy"
 
 
 def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
+    if graph.size >= 1 << 31:
+        raise StageError(
+            Stage.CONVERT, "X2Paddle holds a model in one protobuf, which stops at 2 GB"
+        )
     root = target.toolchain.options.cache
     store = cache.Cache(root) if root else None
     flags = {k: v for k, v in os.environ.items() if k.startswith(("FLAGS_", "PYTHONPATH"))}
@@ -46,9 +50,8 @@ def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) 
 def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str]) -> dict[str, Any]:
     applied: list[str] = []
     notes: list[str] = []
-    # X2Paddle pastes its output folder's path into code as well, so it gets a plain one.
     with (
-        tempfile.TemporaryDirectory(prefix="x2paddle-") as scratch,
+        plain_folder() as scratch,
         contextlib.closing(target.converter().fork(_PRELOAD)) as worker,
     ):
         limit, made = target.toolchain.options.patience, Path(scratch, "made")
@@ -74,6 +77,12 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
             raise
     renamed = dict(zip(map(names.variable, repaired.input_names), graph.input_names, strict=True))
     return {"program": program, "renamed": renamed, "repairs": applied, "notes": notes}
+
+
+def plain_folder() -> tempfile.TemporaryDirectory[str]:
+    """X2Paddle pastes its output folder's path into code as well, so it gets one with no quote."""
+    plain = re.fullmatch(r"[\w/. -]+", tempfile.gettempdir())
+    return tempfile.TemporaryDirectory(prefix="x2paddle-", dir=None if plain else "/tmp")
 
 
 def _repair(graph: Graph, allowed: Sequence[str], path: Path) -> tuple[Graph, list[str]]:

@@ -8,6 +8,7 @@ import torch
 # pytester forgets the modules that an in-process run imported, and these cannot be imported twice.
 import pytest_convert.export
 import pytest_convert.search.draws  # noqa: F401
+from pytest_convert.known import listed
 from pytest_convert.toolchain import Options, Toolchain
 from tests import engine
 
@@ -25,7 +26,8 @@ def check(shared_toolchain, tmp_path):
     """Runs one cell on the real frameworks and returns its result. `options` are the run's."""
 
     def check(source, options=None, **given):
-        shared_toolchain.options = replace(Options(seed=1), **(options or {}))
+        named = listed(given.get("targets")) or Options.targets
+        shared_toolchain.options = replace(Options(seed=1, targets=named), **(options or {}))
         return engine.check(shared_toolchain, tmp_path, source, **given)
 
     with torch.random.fork_rng():

@@ -20,6 +20,9 @@ def test_fault(check, case):
         assert outcome.sizes == truth["smallest"]
     if case.target == "paddle":
         assert result.targets["onnxruntime"].status is Status.PASSED
+        assert outcome.fixed_by
+    else:
+        assert result.targets["paddle"].fixed_by == ()
 
 
 @pytest.mark.parametrize("case", CONTROLS, ids=lambda case: case.name)

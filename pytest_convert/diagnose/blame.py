@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.reference.onnx_graph import plain_session
+from pytest_convert.repairs import select
 from pytest_convert.results import Diagnosis, Stage, Tool
 from pytest_convert.targets.session import Session
 
@@ -28,7 +29,7 @@ def _upstream(inquiry: Inquiry) -> Tool | None:
         return Tool.ONNXSIM if was_right else Tool.EXPORTER
     if target.follows and inquiry.failure.case:
         other = job.target(target.follows)
-        artifact = other.prepare(inquiry.graph, job.scratch(), inquiry.failure.repairs)
+        artifact = other.prepare(inquiry.graph, job.scratch(), select(inquiry.failure.repairs))
         if not inquiry.judge(Session(other, artifact, "cpu", other.relaxations[-1])).ok:
             return other.tool
     return None

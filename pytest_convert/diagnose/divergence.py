@@ -35,7 +35,7 @@ def site(inquiry: Inquiry) -> Site | None:
     model, verdict = inquiry.graph.model, inquiry.failure.verdict
     if node := named_in(verdict.cause, model):
         return Site(node)
-    if verdict.stage is Stage.CONVERT and "wrote no model. It said" in verdict.cause:
+    if verdict.stage is Stage.CONVERT and re.search("no model. It said|2 GB", verdict.cause):
         return None  # X2Paddle gave up before it looked at the graph.
     outputs = list(model.graph.outputs)
     needed = surgery.ancestors(outputs if verdict.output is None else [outputs[verdict.output]])

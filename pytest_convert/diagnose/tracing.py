@@ -139,6 +139,7 @@ class Tracing:
 
     def _trace(self, case: Case, keep_values: bool = False) -> tuple[Graph, Calls]:
         from pytest_convert.diagnose.calls import Calls
+        from pytest_convert.reference.module import ModuleReference
 
         subject, calls, arrays = (
             self._inquiry.subject,
@@ -147,8 +148,9 @@ class Tracing:
         )
         if self._traces and subject.exporter is not None:
             return subject.exporter(arrays, self._inquiry.job.scratch(), calls)[0], calls
-        with calls:
-            subject.oracle.reference.run(arrays)
+        reference = subject.oracle.reference
+        if isinstance(reference, ModuleReference):
+            reference.run(arrays, calls)
         return self._inquiry.graph, calls
 
 

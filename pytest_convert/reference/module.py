@@ -86,8 +86,8 @@ class ModuleReference:
             raise UsageError("`forward` returns no tensor, so there is nothing to compare")
         return outputs
 
-    def run(self, arrays: Arrays) -> list[Array]:
-        return list(self._run(self.tensors(arrays)).values())
+    def run(self, arrays: Arrays, *watch: modes.Mode) -> list[Array]:
+        return list(self._run(self.tensors(arrays), *watch).values())
 
     def weights_digest(self) -> str:
         weights = itertools.chain(self.model.parameters(), self.model.buffers())

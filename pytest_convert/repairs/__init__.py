@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from pytest_convert.errors import require_known
 from pytest_convert.repairs import (
     constants,
+    convolutions,
     depth_to_space,
     functions,
     names,
@@ -27,6 +28,7 @@ REPAIRS = {
         functions.FUNCTION_BODIES,
         constants.FOLD_CONSTANTS,
         constants.SHARED_WEIGHTS,
+        convolutions.CONVOLUTIONS,
         depth_to_space.DEPTH_TO_SPACE,
         pooling.POOLING,
         softmax.SOFTMAX,
@@ -44,7 +46,7 @@ REPAIRS = {
         ops.RESIZE,
         ops.MISSING_OPS,
         optimizer.NO_MATMUL_FUSION,
-        optimizer.NO_TRANSPOSE_FUSION,
+        optimizer.NO_RESHAPE_FUSION,
         optimizer.NO_ONEDNN,
     )
 }

@@ -67,7 +67,7 @@ class Builder:
 
     def reduce(self, op: str, x: ir.Value, axis: int) -> ir.Value:
         as_input = self.opset >= (13 if op == "ReduceSum" else 18)
-        return self(op, x, [axis]) if as_input else self(op, x, axes=[axis])
+        return self(op, x, [axis], keepdims=1) if as_input else self(op, x, axes=[axis], keepdims=1)
 
     def finish(self, result: ir.Value) -> None:
         import onnx_ir as ir

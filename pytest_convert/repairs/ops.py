@@ -20,10 +20,10 @@ def _kernels(name: str, fault: str, family: str, *ops: str, certain: bool = Fals
 
 MISSING_OPS = _kernels(
     "missing-ops",
-    "X2Paddle has no LayerNormalization, Trilu, Einsum, Round, Selu, IsNaN, Tan or inverse sines.",
+    "X2Paddle lacks LayerNormalization, Trilu, Einsum, GridSample, Round, IsNaN and a few more.",
     "missing",
     *("LayerNormalization", "Trilu", "Einsum", "Round", "Selu", "IsNaN", "IsInf"),
-    *("Acos", "Asin", "Atan", "Tan"),
+    *("Acos", "Asin", "Atan", "Tan", "OneHot", "GridSample"),
 )
 SCATTER_ELEMENTS = _kernels(
     "scatter-elements",

@@ -10,10 +10,10 @@ NO_MATMUL_FUSION = Repair(
     applies=has("MatMul", "Gemm"),
     settings={"disabled_passes": ["matmul_elementwise_add_fuse_pass"]},
 )
-NO_TRANSPOSE_FUSION = Repair(
-    "no-transpose-fusion",
-    "Paddle fuses a transpose with the reshape beside it into an op that it cannot load.",
-    applies=has("Transpose", "Pad"),
+NO_RESHAPE_FUSION = Repair(
+    "no-reshape-fusion",
+    "oneDNN fuses a reshape or unsqueeze into the op before it, and gets that op's rank wrong.",
+    applies=has("Reshape", "Unsqueeze"),
     settings={
         "disabled_passes": [
             "operator_reshape_onednn_fuse_pass",

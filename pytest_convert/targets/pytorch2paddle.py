@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,7 +24,7 @@ class PyTorch2Paddle(Paddle):
     reads_onnx = False
 
     def prepare_module(self, subject: Subject, folder: Path) -> Artifact:
-        from pytest_convert.conversion import cause, nothing_written
+        from pytest_convert.conversion import cause, nothing_written, plain_folder
         from pytest_convert.workers.client import RemoteError
 
         if subject.exporter is None:
@@ -34,7 +33,7 @@ class PyTorch2Paddle(Paddle):
         arrays = signature.arrays(signature.example)
         names = [tensor.name for tensor in subject.exporter.reference.call.tensors]
         with (
-            tempfile.TemporaryDirectory(prefix="x2paddle-") as made,
+            plain_folder() as made,
             contextlib.closing(self.converter().fork()) as worker,
         ):
             subject.exporter.save_trace(arrays, traced := Path(made, "traced.pt"))

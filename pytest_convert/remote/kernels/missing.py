@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from .shapes import Known, Tensor, Where, along, dims
+from .shapes import Known, Tensor, Where, along, dims, wrapped
 
 Acos, Asin, Atan, Tan, IsNaN = paddle.acos, paddle.asin, paddle.atan, paddle.tan, paddle.isnan
 
@@ -30,6 +30,23 @@ def Selu(x: Tensor, alpha: float = 1.6732632423543772, gamma: float = 1.05070098
 
 def Einsum(*operands: Tensor, equation: str) -> Tensor:
     return paddle.einsum(equation, *operands)
+
+
+def OneHot(indices: Tensor, depth: Known, values: Tensor, axis: int = -1) -> Tensor:
+    depth = int(depth[0] if isinstance(depth, list) else depth)
+    hot = wrapped(indices, depth).unsqueeze(axis) == along(depth, axis, indices.ndim + 1)
+    return Where(hot, values[1], values[0])
+
+
+def GridSample(
+    x: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: int = 0,
+) -> Tensor:
+    mode = "bilinear" if mode == "linear" else mode
+    return paddle.nn.functional.grid_sample(x, grid, mode, padding_mode, bool(align_corners))
 
 
 def Trilu(x: Tensor, k: Known = 0, upper: int = 1) -> Tensor:

@@ -1,0 +1,89 @@
+# The upgrade gate. To use it in your project, copy this file and the Makefile's `leg-` targets,
+# and make `gate` the one required check.
+name: Upgrade gate
+
+on:
+  schedule:
+    - cron: "17 3 * * 1"
+  # Every pull request, Dependabot's among them: a required check has to run on all of them.
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  cpu:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        leg: [pinned, oldest, latest, prerelease]
+    env:
+      LEG: ${{ matrix.leg }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.leg == 'oldest' && '3.10' || '3.11' }}
+      - run: make "leg-$LEG"
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: leg-${{ matrix.leg }}
+          path: build/${{ matrix.leg }}.json
+
+  cuda:
+    # Set the repository variable GPU_RUNNER to a GPU runner's label to turn this on.
+    # A fork's code does not get to run on that machine.
+    if: ${{ vars.GPU_RUNNER != '' && !github.event.pull_request.head.repo.fork }}
+    runs-on: ${{ vars.GPU_RUNNER }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make leg-cuda test-cuda
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: leg-cuda
+          path: build/cuda.json
+
+  gate:
+    needs: [cpu, cuda]
+    if: ${{ always() }}
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v7
+        with:
+          pattern: leg-*
+          merge-multiple: true
+      # Merging reports needs none of the frameworks.
+      - run: pip install --no-deps . packaging
+      - name: Merge the reports; one that is missing or failed fails the gate
+        env:
+          CUDA: ${{ needs.cuda.result != 'skipped' && 'cuda.json' || '' }}
+        run: |
+          legs=(pinned.json oldest.json latest.json prerelease.json ${CUDA:+"$CUDA"})
+          pytest-convert report "${legs[@]}" -o compatibility.html
+          pytest-convert report "${legs[@]}" --check >> "$GITHUB_STEP_SUMMARY"
+      - if: ${{ needs.cpu.result != 'success' || needs.cuda.result == 'failure' }}
+        run: exit 1
+      - uses: actions/upload-artifact@v7
+        if: ${{ !cancelled() }}
+        with:
+          name: compatibility
+          path: compatibility.html

@@ -1,0 +1,31 @@
+name: Long checks
+
+on:
+  schedule:
+    - cron: "43 2 * * 6"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+jobs:
+  check:
+    runs-on: ubuntu-latest
+    timeout-minutes: 150
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [opsets, seeds, corpus, repairs, models, routes, speed]
+    env:
+      TARGET: ${{ matrix.target }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          # The last one is the default. Paddle-Lite's wheels stop at 3.10.
+          python-version: |
+            3.10
+            3.11
+      - run: make "$TARGET"

@@ -1,0 +1,120 @@
+"""The cache only ever saves time."""
+
+import concurrent.futures
+import errno
+import shutil
+import sys
+
+import pytest
+import torch
+
+from pytest_convert import Stage, Status, conversion
+from pytest_convert.cache import Cache
+from tests import faults
+from tests.test_onnx_files import WEIGHT, write
+
+
+@pytest.fixture
+def converts(paddle, tmp_path, monkeypatch):
+    """Checks a model, and says whether X2Paddle had to run."""
+    calls, convert = [], conversion._convert
+    monkeypatch.setattr(conversion, "_convert", lambda *args: calls.append(1) or convert(*args))
+    linear = torch.nn.Linear(2, 2)
+
+    def converts(model=linear, **options):
+        calls.clear()
+        given = {"inputs": {"x": ("n", 2)}} if model is linear else {}
+        outcome = paddle(model, {"cache": tmp_path / "cache", **options}, examples=2, **given)
+        assert outcome.status is Status.PASSED
+        return bool(calls)
+
+    converts.linear = linear
+    return converts
+
+
+def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_path):
+    other = tmp_path / "python"
+    other.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"')
+    other.chmod(0o755)
+    changes = [
+        lambda: None,
+        lambda: converts.linear.weight.data[0, 0].add_(1),
+        lambda: monkeypatch.setattr(conversion, "_own_code", lambda: "another repair"),
+        lambda: monkeypatch.setitem(shared_toolchain.installed(), "x2paddle", "1.6.1"),
+        lambda: monkeypatch.setenv("FLAGS_call_stack_level", "2"),
+    ]
+    for change in changes:
+        change()
+        assert (converts(), converts()) == (True, False)
+    assert converts(paddle_python=str(other))
+
+
+def test_the_key_holds_external_data(converts, tmp_path):
+    for folder, weight, expected in (
+        ("a", WEIGHT, True),
+        ("b", WEIGHT, False),
+        ("c", -WEIGHT, True),
+    ):
+        path = write(
+            tmp_path / folder / "m.onnx", weight=weight, save_as_external_data=True, location="w"
+        )
+        assert converts(path) is expected
+
+
+@pytest.mark.parametrize("name", ["model.pdiparams", "model.json", "entry.json"])
+def test_a_truncated_entry_is_made_again(converts, tmp_path, name):
+    converts()
+    (path,) = tmp_path.glob(f"cache/conversions/*/{name}")
+    path.write_bytes(path.read_bytes()[:-9])
+    assert (converts(), converts()) == (True, False)
+
+
+@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
+def test_a_full_or_read_only_disk_costs_only_time(converts, tmp_path, monkeypatch, number):
+    copy = shutil.copyfile
+
+    def failing(source, target, **options):
+        if str(target).startswith(str(tmp_path / "cache")):
+            raise OSError(number, "cannot write")
+        return copy(source, target, **options)
+
+    monkeypatch.setattr(shutil, "copyfile", failing)
+    assert (converts(), converts()) == (True, True)
+    assert list(tmp_path.glob("cache/conversions/*")) == []
+
+
+def test_verdicts_are_not_cached(paddle, tmp_path, monkeypatch):
+    model, given = torch.nn.Linear(2, 2), {"inputs": {"x": ("n", 2)}, "examples": 2}
+    faults.in_export(monkeypatch, faults.wrong_weight)
+    options = {"cache": tmp_path / "cache", "diagnosis": False}
+    assert [paddle(model, options, atol=atol, **given).stage for atol in (1, 0)] == [
+        None,
+        Stage.VALUES,
+    ]
+
+
+def churn(root, worker):
+    made = root / f"made{worker}"
+    made.mkdir()
+    for name in "ab":
+        (made / name).write_text(str(worker) * 9999)
+    for turn in range(40):
+        Cache(root).store("key", made, worker)
+        found = Cache(root).fetch("key", got := root / f"got{worker}-{turn}")
+        assert found is None or {p.read_text() for p in got.iterdir()} == {str(found) * 9999}
+
+
+def test_runs_that_share_a_cache_get_whole_entries_or_none(tmp_path):
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        list(pool.map(churn, [tmp_path] * 3, range(3)))
+    assert Cache(tmp_path).fetch("key", tmp_path / "last") in range(3)
+
+
+def test_the_entry_used_longest_ago_is_evicted(tmp_path):
+    cache, made = Cache(tmp_path, limit=2500), tmp_path / "made"
+    made.mkdir()
+    (made / "weights").write_bytes(bytes(1000))
+    for name in "abc":
+        cache.store(name, made, name)
+        assert cache.fetch("a", tmp_path / f"got-{name}") == "a"
+    assert sorted(path.name for path in (tmp_path / "conversions").iterdir()) == ["a", "c"]
