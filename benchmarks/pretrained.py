@@ -21,9 +21,11 @@ import json, sys, numpy as np
 from paddle import inference
 manifest = json.load(open("out/manifest.json"))
 assert not manifest["settings"]
-predictor = inference.create_predictor(inference.Config("out/" + manifest["model"], "out/model.pdiparams"))
+config = inference.Config("out/" + manifest["model"], "out/model.pdiparams")
+predictor = inference.create_predictor(config)
 for given in manifest["inputs"]:
-    predictor.get_input_handle(given["name"]).copy_from_cpu(np.load("batch.npz")[given["declared_as"]])
+    array = np.load("batch.npz")[given["declared_as"]]
+    predictor.get_input_handle(given["name"]).copy_from_cpu(array)
 predictor.run()
 np.save("served.npy", predictor.get_output_handle(predictor.get_output_names()[0]).copy_to_cpu())
 """

@@ -32,7 +32,8 @@ with tempfile.TemporaryDirectory() as folder:
         verdicts.add(tuple((cell, target, o["status"], o["stage"]) for cell, target, o in outcomes))
         closest = max(o["tolerance_used"] or 0 for *_, o in outcomes)
         print(
-            f"run {run + 1}, seed {report['seed']}, closest {closest:.0%}: {done.stdout.splitlines()[-1]}"
+            f"run {run + 1}, seed {report['seed']}, closest {closest:.0%}:",
+            f"{done.stdout.splitlines()[-1]}",
         )
         if done.returncode or len(verdicts) > 1:
             sys.exit(done.stdout)

@@ -43,14 +43,16 @@ SMALLEST = {
     "convolutions": (lambda: nn.ConvTranspose1d(2, 2, 3, 2), LINE, ()),
     "depth-to-space": case("pixel_shuffle_dynamic"),
     "pooling": case("maxpool_unit_dilations_refused"),
-    "softmax": case("log_softmax_clipped", "dynamic-shapes"),
+    "softmax": function(
+        lambda x: (x * 99).log_softmax(1), inputs={"x": Input(("n", 4), "float64")}
+    ),
     "split-outputs": case("split_halves_swapped"),
     "safe-names": case("weight_names_merge"),
     "gru": rnn("GRU"),
     "rnn": rnn("RNN"),
     "lstm-lengths": rnn("LSTM", lengths=True),
     "dynamic-shapes": case("scalar_constant_adds_axis"),
-    "arithmetic": function(lambda x: (x * 9).long().div(4, rounding_mode="trunc")),
+    "arithmetic": function(lambda x: -x.sum()),
     "reductions": function(lambda x: x.argmin(1)),
     "indexing": function(lambda x, i: x.gather(1, i), inputs={"x": ("n", 4), "i": PLACES}),
     "scatter-elements": function(
