@@ -44,7 +44,7 @@ SMALLEST = {
     "depth-to-space": case("pixel_shuffle_dynamic"),
     "pooling": case("maxpool_unit_dilations_refused"),
     "softmax": function(
-        lambda x: (x * 99).log_softmax(1), inputs={"x": Input(("n", 4), "float64")}
+        lambda x: (x * 99).log_softmax(1), "reductions", inputs={"x": Input(("n", 4), "float64")}
     ),
     "split-outputs": case("split_halves_swapped"),
     "safe-names": case("weight_names_merge"),
@@ -52,7 +52,7 @@ SMALLEST = {
     "rnn": rnn("RNN"),
     "lstm-lengths": rnn("LSTM", lengths=True),
     "dynamic-shapes": case("scalar_constant_adds_axis"),
-    "arithmetic": function(lambda x: -x.sum()),
+    "arithmetic": function(lambda x: x.clamp(max=x.mean())),
     "reductions": function(lambda x: x.argmin(1)),
     "indexing": function(lambda x, i: x.gather(1, i), inputs={"x": ("n", 4), "i": PLACES}),
     "scatter-elements": function(

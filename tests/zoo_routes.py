@@ -14,7 +14,7 @@ PACKED = [
 CARN = [("Paddle 2 cannot convolve a dynamic channel count", {**LITE, "stage": "convert"})]
 KNOWN = {
     "bigru": [*GRU, ("pytorch2paddle freezes the state's batch", {**DIRECT, "stage": "run"})],
-    "bigru_h0": GRU,
+    "bigru_h0": [*GRU, ("pytorch2paddle ignores a GRU's state", {**DIRECT, "stage": "values"})],
     "bilstm": [*PACKED, ("Paddle-Lite crashes on an LSTM with lengths", {**LITE, "stage": "run"})],
     "bilstm_unsorted": [*PACKED, ("Paddle-Lite has no scatter on x86", {**LITE, "stage": "load"})],
     **dict.fromkeys(["carn", "carn_x3", "carn_x4"], CARN),
