@@ -46,7 +46,7 @@ def check(job: Job, subject: Subject) -> Result:
                     None, Verdict.of(error), repairs=error.repairs, tool=error.tool
                 )
         gate.replay(trials.values())
-        oracle.require_substance()
+        course.require_substance()
 
         for name, trial in trials.items():
             if (first := trial.first_failure) is not None:

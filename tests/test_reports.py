@@ -22,6 +22,7 @@ PROBE = """<script>addEventListener("load", () => {
     title: document.title, paper: getComputedStyle(document.body).backgroundColor,
     rows: count("tbody tr"), text: document.querySelector("tbody").innerText,
     crosses: count(".crosses"), wide: document.documentElement.scrollWidth > innerWidth,
+    tallest: Math.max(...[...document.querySelectorAll("tbody tr")].map((r) => r.offsetHeight)),
     fetched: performance.getEntriesByType("resource").length,
   };
   document.querySelector("a.passed").click();
@@ -102,7 +103,11 @@ def look(page, dark):
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
 def test_the_page_in_a_browser(reported):
     large = copy.deepcopy(reported.report)
-    large["cells"] = [{**c, "id": f"{n}{c['id']}"} for n in range(100) for c in large["cells"]]
+    large["cells"] = [
+        {**c, "id": f"{n}{c['id']}", "opset": 7 + n % 14}
+        for n in range(100)
+        for c in large["cells"]
+    ]
     (reported.path / "large.json").write_text(json.dumps(large))
     assert main(["report", "large.json", "-o", "large.html"]) == 0
 
@@ -112,5 +117,6 @@ def test_the_page_in_a_browser(reported):
             assert all(name in found["text"] for name in NAMES[:3])
             assert (found["title"], found["paper"]) == ("Conversions", paper)
             assert (found["rows"], found["filtered"]) == (5 * times, 4 * times)
+            assert found["tallest"] < 120
             assert found["crosses"] >= 4 * times
             assert (found["opened"], found["fetched"], found["wide"]) == (1, 0, False)

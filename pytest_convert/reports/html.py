@@ -45,7 +45,9 @@ def _leg(leg: str, document: Document) -> Iterator[str]:
 
 def _matrix(grid: table.Table) -> Iterator[str]:
     groups = ((group, len(list(same))) for group, same in itertools.groupby(grid.groups))
-    yield "<table><thead><tr><td>" + "".join(f'<th colspan="{n}">{escape(g)}' for g, n in groups)
+    yield '<div class="matrix"><table><thead><tr><td>' + "".join(
+        f'<th colspan="{n}">{escape(g)}' for g, n in groups
+    )
     yield "<tr><td>" + "".join(f"<th>{escape(target)}" for target in grid.targets) + "<tbody>"
     for label, entries in grid.rows.items():
         kind = "bad" if any(entry.status in _BAD for entry in entries) else "fine"
@@ -56,7 +58,7 @@ def _matrix(grid: table.Table) -> Iterator[str]:
             for e in entries
         )
         yield f'<tr class="{kind}"><th scope="row">{escape(label)}{"".join(links)}'
-    yield "</table>" + "".join(f'<p class="quiet">{escape(line)}</p>' for line in grid.legend)
+    yield "</table></div>" + "".join(f'<p class="quiet">{escape(line)}</p>' for line in grid.legend)
 
 
 def _cell(number: int, leg: str, cell: table.Cell) -> str:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.search.memory import Memory
@@ -41,7 +42,7 @@ class Course:
         if options.draw is not None:
             cases = (replace(case, draw=options.draw) for case in essential)
         self.bounds = [*samples, *essential]
-        self._least = len(self.bounds)
+        self._least, self._pinned = len(self.bounds), pinned
         self._cases = itertools.chain(samples, cases)
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
@@ -59,7 +60,16 @@ class Course:
             run_case(self._oracle, live, case)
         self._least = 0
         for trial in trials:
+            if not trial.verdicts:
+                raise UsageError(
+                    "the reference rejects every input that was asked for, so none was checked"
+                )
             trial.finish()
+
+    def require_substance(self) -> None:
+        """A replay may well ask for the one size at which an output is empty."""
+        if not self._pinned:
+            self._oracle.require_substance()
 
     def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
         with session:
