@@ -57,14 +57,22 @@ BILSTM_UNSORTED = ZooModel(
     lambda: Tagger(presorted=False),
     arguments(False, "lstm-lengths", "scatter-elements", "dynamic-shapes"),
     known_failures=[
-        KnownFailure("torch exports a sort only from opset 11", stage="export", opsets=range(7, 11))
+        KnownFailure(
+            "torch cannot export a sort of dynamic size", stage="export", opsets=range(7, 10)
+        ),
+        KnownFailure(
+            "torch writes an invalid graph: TopK takes integers only from opset 11",
+            target="onnxruntime",
+            stage="load",
+            opsets=10,
+        ),
     ],
     stock_failures=[
         KnownFailure(
             "X2Paddle has no ScatterElements",
             target="paddle",
             stage="convert",
-            opsets=range(11, 21),
+            opsets=range(10, 21),
         )
     ],
 )

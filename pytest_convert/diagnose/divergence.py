@@ -84,7 +84,7 @@ def named_in(cause: str, model: ir.Model) -> ir.Node | None:
             or merged.intersection([*node.inputs, *node.outputs])
             or (
                 node.name
-                and re.search(rf"(Name:|name |Node )['(]{re.escape(node.name)}[')]", cause)
+                and re.search(rf"(Name:|name |[Nn]ode )['(]{re.escape(node.name)}[')]", cause)
             )
             or re.search(rf"node:{re.escape(variable)}(_p\d+)?, op_type is {node.op_type}", cause)
         ):
