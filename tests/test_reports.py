@@ -62,8 +62,8 @@ def test_junit_github_and_markdown(reported):
 
     summary = (reported.path / "summary.md").read_text()
     rows = [line for line in summary.splitlines() if line.startswith("|")]
-    assert ([row.count("|") for row in rows], "<" in summary) == ([3] * 7, False)
-    assert all(name in html.unescape(summary) for name in NAMES[:3])
+    assert ([row.replace(r"\|", "").count("|") for row in rows], "<" in summary) == ([3] * 7, False)
+    assert all(name in html.unescape(summary).replace("\\", "") for name in NAMES[:3])
 
 
 def test_legs_merge_and_a_missing_or_failed_one_fails_the_check(reported, capsys):

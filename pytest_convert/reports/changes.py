@@ -25,6 +25,7 @@ def lines(gate: Mapping[str, Any]) -> Iterator[Entry]:
             label = " ".join(filter(None, [change["id"], change["name"], change["target"]]))
             yield Entry(printable(f"{kind}: {label}: {change['text']}"), status)
     count, compared, rest = gate["regressions"], gate["compared"], gate["not_run"]
-    verdict = f"{count or 'No'} regression{'s' * (count != 1)} in {compared} cell{'s' * (compared != 1)} compared"
+    verdict = f"{count or 'No'} regression{'s' * (count != 1)}"
+    verdict += f" in {compared} cell{'s' * (compared != 1)} compared"
     verdict += f"; {rest} in the baseline did not run." if rest else "."
     yield Entry(verdict, "failed" if count else "passed")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from html import escape
 
 from pytest_convert.reports import changes, table
 from pytest_convert.reports.document import Document
@@ -11,10 +12,10 @@ from pytest_convert.reports.document import Document
 
 def text(raw: str) -> str:
     """Users' text, with nothing left in it that Markdown or HTML would act on."""
-    plain = table.printable(raw)
-    return re.sub(
-        r"[&<>|\\`*\[\]~$@]|(?<!\w)_|_(?![^\W_])|:(?=//)", lambda m: f"&#{ord(m[0])};", plain
+    plain = re.sub(
+        r"[\\@$]|:(?=//)", lambda m: f"&#{ord(m[0])};", escape(table.printable(raw), False)
     )
+    return re.sub(r"[|`*\[\]~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
 
 
 def _row(entries: Iterable[str]) -> str:
