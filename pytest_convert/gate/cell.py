@@ -167,11 +167,13 @@ class Gate:
 
     def _cases(self, points: Iterable[Point | None]) -> list[Case]:
         """The recorded inputs that the test still declares."""
-        seed, oracle = self._job.toolchain.options.seed, self._subject.oracle
-        cases = [
-            Case.at(p.sizes, 0 if p.sample is not None else seed, p.draw, p.sample)
-            for p in points
-            if p
-        ]
-        samples, space = oracle.signature.sample_cases, self._course.space
-        return [c for c in cases if c in samples or (c.sample is None and space.allows(c.sizes))]
+        seed, space = self._job.toolchain.options.seed, self._course.space
+        samples, cases = self._subject.oracle.signature.sample_cases, []
+        for point in filter(None, points):
+            if point.sample is not None:
+                cases += [case for case in samples if case.sample == point.sample]
+            elif space.allows(point.sizes):  # In the test's order: a formatter may sort the file.
+                cases.append(
+                    Case.at({dim: point.sizes[dim] for dim in space.dims}, seed, point.draw)
+                )
+        return cases
