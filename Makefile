@@ -46,9 +46,9 @@ models: .venv/ready
 
 routes: .venv/ready .venv-lite/ready
 	LITE_PYTHON=$(CURDIR)/.venv-lite/bin/python $(BIN)/pytest tests/test_routes.py
-	$(BIN)/pytest tests/zoo_routes.py -k "not dynamo" $(LITE) --convert-json=build/routes.json \
+	$(BIN)/pytest tests/zoo_routes.py -k "not test_dynamo" $(LITE) --convert-json=build/routes.json \
 		--convert-targets=onnxruntime,paddle,paddle-dygraph,paddle-lite,pytorch2paddle $(ARGS)
-	$(BIN)/pytest tests/zoo_routes.py -k dynamo --convert-exporter=dynamo \
+	$(BIN)/pytest tests/zoo_routes.py -k test_dynamo --convert-exporter=dynamo \
 		--convert-json=build/dynamo.json $(ARGS)
 
 # The upgrade gate: leg-pinned, leg-oldest, leg-latest, leg-prerelease and leg-cuda.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
 from typing import Any
@@ -17,9 +18,10 @@ from pytest_convert.search.shrink import Failure
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
+from pytest_convert.targets.session import Session
 
 _PASSING_KEPT = 6
-_REPEATS = 6
+_REPEATS = 3
 
 
 class Gate:
@@ -45,10 +47,15 @@ class Gate:
         if case is None or before is None or [case] != self._cases([before.failing]):
             return None
         verdict = trial.verdicts[case]
-        # A runtime that corrupts its memory fails now one way and now another.
+        # A runtime that corrupts its heap fails by the heap's layout, which forked workers share.
         for _ in range(0 if verdict.hung else _REPEATS):
-            if verdict.stage != before.stage and not (again := trial.repeat(case)).ok:
-                verdict = again
+            if verdict.stage != before.stage:
+                old = trial.session
+                with contextlib.closing(old.target.server(old.device).twin()) as server:
+                    new = Session(old.target, old.artifact, old.device, old.settings, server)
+                    again = Trial(trial.oracle, new).repeat(case)
+                    new.close()
+                verdict = verdict if again.ok else again
         return Failure(case, verdict, repairs=trial.session.artifact.repairs)
 
     def unchanged(self, name: str, failure: Failure) -> bool:

@@ -62,12 +62,7 @@ def smallest(trial: Trial, space: Space, first: Case) -> Failure:
         if trial.oracle.generates and space.allows(twin.sizes) and not trial.check(twin).ok:
             best = _shrink(trial, space, twin)
     for case in dict.fromkeys([best, first]):
-        again = trial.repeat(case)
-        # A damaged process may answer before it crashes. The crash is the fault to report.
-        if not again.ok and not again.died and any(v.died for v in trial.verdicts.values()):
-            retries = (trial.repeat(case) for _ in range(3))
-            again = next((retry for retry in retries if retry.died), again)
-        if not again.ok:
+        if not (again := trial.repeat(case)).ok:
             return Failure(case, again, repairs=repairs)
     return Failure(first, verdict, flaky=True, repairs=repairs)
 

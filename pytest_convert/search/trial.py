@@ -12,6 +12,8 @@ from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array
 from pytest_convert.targets.session import Session
 
+_FURTHER_RUNS = 3
+
 
 class Trial:
     def __init__(self, oracle: Oracle, session: Session) -> None:
@@ -30,9 +32,19 @@ class Trial:
         """Run a case again, in a new process that no earlier run can have damaged."""
         self.session.close()
         again = Trial(self.oracle, self.session)
-        again.check(case)
-        again.finish()
-        return again.verdicts.get(case, Verdict())
+        verdict = again.check(case)
+        if not self.session.loaded:
+            return verdict
+        # A runtime that has corrupted its heap may answer first, and crash only on further work.
+        # The crash is the fault to report, since what it answers is a matter of chance.
+        limit = self.oracle.time_limit(case.sizes)
+        try:
+            for _ in range(0 if verdict.ok else _FURTHER_RUNS):
+                self.session.run(self.oracle.arrays(case), limit)
+            self.session.unload(limit)
+        except StageError as error:
+            return Verdict.of(error) if error.died or verdict.ok else verdict
+        return verdict
 
     def finish(self) -> None:
         if self.failed or not self.verdicts:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_convert.errors import StageError
 from pytest_convert.results import Stage
 from pytest_convert.targets.base import Artifact, Settings, Target
-from pytest_convert.workers.client import RemoteError, Worker
+from pytest_convert.workers.client import ForkServer, RemoteError, Worker
 
 if TYPE_CHECKING:
     from pytest_convert.spec.tensor import Array, Arrays
@@ -18,9 +18,17 @@ if TYPE_CHECKING:
 class Session:
     """Loads on first use, and again after a crash. Failures raise `StageError`."""
 
-    def __init__(self, target: Target, artifact: Artifact, device: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        target: Target,
+        artifact: Artifact,
+        device: str,
+        settings: Settings,
+        server: ForkServer | None = None,
+    ) -> None:
         self.target, self.artifact, self.device = target, artifact, device
         self.settings = {**artifact.settings, **settings}
+        self._server = server or target.server(device)
         self._options = target.toolchain.options
         self._worker: Worker | None = None
         self._inputs: list[str] = []
@@ -37,7 +45,7 @@ class Session:
 
     def load(self) -> Worker:
         if self._worker is None or not self.loaded:
-            self._worker = self.target.server(self.device).fork()
+            self._worker = self._server.fork()
             try:
                 with self._explained(Stage.LOAD):
                     self._inputs = self._worker.call(

@@ -55,6 +55,10 @@ class ForkServer:
         self._environment = {**os.environ, **_ENVIRONMENT, **environment}
         self._process: subprocess.Popen[bytes] | None = None
 
+    def twin(self) -> ForkServer:
+        """Another server like this one, for the caller to close."""
+        return ForkServer(self._command[0], self._preload, self._environment)
+
     def start(self) -> None:
         if self._process is not None and self._process.poll() is None:
             return
