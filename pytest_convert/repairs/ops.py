@@ -12,10 +12,8 @@ if TYPE_CHECKING:
     import onnx_ir as ir
 
 
-def _kernels(name: str, fault: str, family: str, *ops: str, certain: bool = False) -> Repair:
-    return Repair(
-        name, fault, has(*ops), patch=lambda: mapper.use_kernels(family, *ops), certain=certain
-    )
+def _kernels(name: str, fault: str, family: str, *ops: str, **more: Any) -> Repair:
+    return Repair(name, fault, has(*ops), patch=lambda: mapper.use_kernels(family, *ops), **more)
 
 
 MISSING_OPS = _kernels(
@@ -49,6 +47,7 @@ RESIZE = _kernels(
     "X2Paddle's Resize ignores the coordinate and rounding modes, and refuses cubic and sizes.",
     "sampling",
     *("Resize", "Upsample"),
+    cost="A bilinear resize takes about 3 times as long as Paddle's own.",
 )
 REDUCTIONS = _kernels(
     "reductions",
@@ -91,6 +90,7 @@ ARITHMETIC = Repair(
     "arithmetic",
     "X2Paddle divides integers as floats, and mishandles omitted, extra and mixed operands.",
     applies=_arithmetic_applies,
+    cost="A Clip takes about 1.5 times as long as Paddle's own.",
     patch=lambda: all(
         mapper.use_kernels("arithmetic", op, when=w) for op, w in _ARITHMETIC.items()
     ),
