@@ -7,6 +7,8 @@ import torch
 
 # pytester forgets the modules that an in-process run imported, and these cannot be imported twice.
 import pytest_convert.export
+import pytest_convert.plugin.caller
+import pytest_convert.plugin.seeding
 import pytest_convert.search.draws  # noqa: F401
 from pytest_convert.known import listed
 from pytest_convert.toolchain import Options, Toolchain

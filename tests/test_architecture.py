@@ -55,6 +55,7 @@ def test_loading_the_plugin_imports_no_framework():
     program = "import sys, pytest_convert.plugin; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"torch", "onnx", "onnx_ir", "paddle", "numpy", "hypothesis"}.isdisjoint(loaded)
+    assert "pytest_convert.plugin.run" not in loaded
 
 
 def test_a_project_that_does_not_convert_starts_no_process(pytester, monkeypatch):

@@ -7,7 +7,7 @@ from models_zoo import bilstm, carn, dense
 from pytest_convert import Status, zoo
 from pytest_convert.devices import missing_for_cuda
 from pytest_convert.errors import SetupError
-from pytest_convert.plugin.run import RUN
+from pytest_convert.plugin import activate
 from pytest_convert.targets import BUILT_IN
 from tests import engine, faults
 from tests.conftest import ORT
@@ -24,7 +24,7 @@ def no_gpu(monkeypatch):
 
 @pytest.fixture(scope="module", params=["onnxruntime", "paddle"])
 def gpu_target(request):
-    toolchain = request.config.stash[RUN].toolchain
+    toolchain = activate(request.config).toolchain
     for reason in missing_for_cuda([BUILT_IN[request.param](toolchain)]):
         pytest.skip(reason)
     return request.param
@@ -34,7 +34,7 @@ def gpu_target(request):
 def on_gpu(gpu_target, pytestconfig, tmp_path):
     def check(model):
         toolchain, given = (
-            pytestconfig.stash[RUN].toolchain,
+            activate(pytestconfig).toolchain,
             {**model.arguments, "targets": gpu_target},
         )
         return engine.check(

@@ -265,8 +265,7 @@ def test_a_missing_package_is_said_once_and_onnx_runtime_works_without_it(projec
 
 def test_a_long_cell_shows_that_it_is_alive(capfd, monkeypatch):
     monkeypatch.setattr(Heartbeat, "first", 0)
-    heartbeat = Heartbeat()
+    heartbeat = Heartbeat(2)
     with heartbeat.watching("a cell"):
         while "a cell: still running" not in (printed := capfd.readouterr().err):
             assert not printed
-    heartbeat.close()

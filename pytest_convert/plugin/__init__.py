@@ -1,24 +1,28 @@
-"""All that imports pytest. Loading it imports no framework and starts no process."""
+"""All that imports pytest. The rest of the plugin loads only when an option or a test needs it."""
 
 from __future__ import annotations
 
+import contextlib
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import pytest
 
-from pytest_convert.plugin import hooks, markers
+from pytest_convert.plugin import flags, hooks
 from pytest_convert.plugin.fixtures import (
     convert_device,
     convert_exporter,
     convert_onnx,
     convert_opset,
     convert_roundtrip,
-    pytest_runtest_protocol,
     zoo_model,
 )
-from pytest_convert.plugin.ledger import pytest_runtest_makereport
-from pytest_convert.plugin.markers import pytest_generate_tests
-from pytest_convert.plugin.options import pytest_addoption, pytest_load_initial_conftests
-from pytest_convert.plugin.reporter import Reporter
-from pytest_convert.plugin.run import RUN, Run, usage_errors
+from pytest_convert.plugin.flags import pytest_addoption, pytest_load_initial_conftests
+
+if TYPE_CHECKING:
+    from pytest_convert.plugin.run import Run
 
 __all__ = [
     "convert_device",
@@ -27,13 +31,17 @@ __all__ = [
     "convert_opset",
     "convert_roundtrip",
     "pytest_addoption",
-    "pytest_configure",
-    "pytest_generate_tests",
     "pytest_load_initial_conftests",
-    "pytest_runtest_makereport",
-    "pytest_runtest_protocol",
     "zoo_model",
 ]
+
+MARKERS = (
+    "convert_opsets(*opsets, min=, max=): the opsets that this test is for",
+    "convert_devices(*devices): the devices that this test is for",
+    "convert_zoo(*names): run with each of these zoo models as zoo_model; no names means all",
+    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=, exporter=): strict",
+)
+_TERMINAL = pytest.StashKey[int]()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -41,10 +49,51 @@ def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    markers.register(config)
-    with usage_errors():
-        run = config.stash[RUN] = Run(config)
-    config.add_cleanup(run.close)
-    config.pluginmanager.register(run, "convert-run")
-    if not hasattr(config, "workerinput"):
-        config.pluginmanager.register(Reporter(run), "convert-reporter")
+    for line in MARKERS:
+        config.addinivalue_line("markers", line)
+    # Taken while pytest is not capturing, so that it still reaches the terminal when it is.
+    terminal = config.stash[_TERMINAL] = os.dup(2)
+    config.add_cleanup(lambda: os.close(terminal))
+    # xdist's controller collects nothing, so it cannot wait to see whether a test converts.
+    if (
+        flags.any_given(config)
+        or config.getoption("dist", "no") != "no"
+        or hasattr(config, "workerinput")
+    ):
+        activate(config)
+
+
+def activate(config: pytest.Config) -> Run:
+    from pytest_convert.plugin import ledger, seeding
+    from pytest_convert.plugin.reporter import Reporter
+    from pytest_convert.plugin.run import RUN, Run, usage_errors
+
+    if RUN not in config.stash:
+        with usage_errors():
+            run = config.stash[RUN] = Run(config, config.stash[_TERMINAL])
+        config.add_cleanup(run.toolchain.close)
+        for part in (
+            run,
+            ledger,
+            seeding,
+            *([] if hasattr(config, "workerinput") else [Reporter(run)]),
+        ):
+            config.pluginmanager.register(part)
+    return config.stash[RUN]
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> None:
+    """The workers import their libraries while the test module imports torch."""
+    with contextlib.suppress(OSError):
+        if re.search(rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", module_path.read_bytes()):
+            activate(parent.config).start_workers()
+
+
+@pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if not set(__all__).isdisjoint(metafunc.fixturenames):
+        from pytest_convert.plugin import markers
+
+        activate(metafunc.config)
+        markers.parametrize(metafunc)

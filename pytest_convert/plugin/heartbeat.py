@@ -12,9 +12,8 @@ from collections.abc import Callable, Iterator
 class Heartbeat:
     first, later = 15.0, 30.0
 
-    def __init__(self) -> None:
-        # Taken while pytest is not capturing, so that it still reaches the terminal when it is.
-        self._terminal = os.dup(2)
+    def __init__(self, terminal: int) -> None:
+        self._terminal = terminal
 
     @contextlib.contextmanager
     def watching(self, label: str) -> Iterator[Callable[[str], None]]:
@@ -38,6 +37,3 @@ class Heartbeat:
         finally:
             done.set()
             thread.join()
-
-    def close(self) -> None:
-        os.close(self._terminal)

@@ -10,35 +10,18 @@ import pytest
 from pytest_convert import parsing, zoo
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.known import DEVICES, KnownFailure
-from pytest_convert.plugin import options
+from pytest_convert.plugin import MARKERS, options
 from pytest_convert.plugin.run import RUN, Run
-
-_MARKERS = (
-    "convert_opsets(*opsets, min=, max=): the opsets that this test is for",
-    "convert_devices(*devices): the devices that this test is for",
-    "convert_zoo(*names): run with each of these zoo models as zoo_model; no names means all",
-    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=, exporter=): strict",
-)
-
-
-def register(config: pytest.Config) -> None:
-    for line in _MARKERS:
-        config.addinivalue_line("markers", line)
 
 
 def known_failures(node: pytest.Item) -> list[KnownFailure]:
     try:
         return [KnownFailure(*m.args, **m.kwargs) for m in node.iter_markers("convert_xfail")]
     except TypeError:
-        raise UsageError(f"write the marker as {_MARKERS[-1].partition(':')[0]}") from None
+        raise UsageError(f"write the marker as {MARKERS[-1].partition(':')[0]}") from None
 
 
-@pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
-def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    if {"zoo_model", "convert_exporter", "convert_opset", "convert_device"}.isdisjoint(
-        metafunc.fixturenames
-    ):
-        return
+def parametrize(metafunc: pytest.Metafunc) -> None:
     # One `pytest.param` may carry markers of its own, so each is parametrized by itself.
     calls = []
     try:

@@ -25,6 +25,7 @@ class Reporter:
         self._dims: set[str] = set()
         self._problems: list[str] = []
         self._document: dict[str, Any] = {"cells": [], "gate": None}
+        self._introduced = run.config.getoption("no_header", False)
         self._gate = None
         if run.baseline_path is not None and not run.config.option.collectonly:
             from pytest_convert.plugin.gate import GateReporter
@@ -32,7 +33,12 @@ class Reporter:
             self._gate = GateReporter(run, run.baseline_path)
             run.config.pluginmanager.register(self._gate, "convert-gate")
 
+    def pytest_report_collectionfinish(self) -> list[str]:
+        """The header, where no option was given and only the collection woke the plugin."""
+        return [] if self._introduced else self.pytest_report_header()
+
     def pytest_report_header(self) -> list[str]:
+        self._introduced = True
         lines = [table.provenance("convert", self._head())]
         return lines + [f"convert: no CUDA for {line}" for line in self._run.without_cuda]
 

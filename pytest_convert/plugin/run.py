@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import random
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -15,7 +14,7 @@ import pytest
 
 from pytest_convert import parsing, zoo
 from pytest_convert.errors import SetupError, UsageError, require_known
-from pytest_convert.plugin import options
+from pytest_convert.plugin import flags, options
 from pytest_convert.plugin.heartbeat import Heartbeat
 from pytest_convert.targets import Target
 from pytest_convert.toolchain import Options, Toolchain
@@ -37,7 +36,7 @@ def converts(item: pytest.Item) -> bool:
 
 
 class Run:
-    def __init__(self, config: pytest.Config) -> None:
+    def __init__(self, config: pytest.Config, terminal: int) -> None:
         self.config = config
         # Every xdist worker must collect the same tests and draw the same sizes.
         self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get("convert", {})
@@ -51,7 +50,7 @@ class Run:
         self.requested = options.read(config, "device", parsing.devices)
         self.report = options.read_path(config, "json", parsing.writable_file)
         self.page = options.read_path(config, "html", parsing.writable_file)
-        self.heartbeat = Heartbeat()
+        self.heartbeat = Heartbeat(terminal)
         self.without_cuda: list[str] = []
         if options.read(config, "paddle-python", str):
             self.toolchain.installed(self.toolchain.options.paddle_python)
@@ -107,7 +106,7 @@ class Run:
 
     def require_own_options(self) -> None:
         """Another plugin's --device or --opsets must not leave these tests on the defaults."""
-        for short, place in options.owners(self.config._parser).items():
+        for short, place in flags.owners(self.config._parser).items():
             value = self.config.getoption(place, None)
             if short == "--device" and "cuda" in str(value).lower() and self.requested is None:
                 raise SetupError(
@@ -139,28 +138,15 @@ class Run:
     def torch_gpu(self) -> str:
         return f"cuda:{self._shared.get('gpu_index', 0)}"
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makemodule(self, module_path: Path) -> None:
-        """The workers import their libraries while the test module imports torch."""
-        with contextlib.suppress(OSError):
-            if re.search(
-                rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", module_path.read_bytes()
-            ):
-                self._start_workers()
-
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if any(map(converts, session.items)):
             if not self._shared:
                 with usage_errors():
                     self.require_own_options()
-            self._start_workers()
+            self.start_workers()
 
-    def _start_workers(self) -> None:
+    def start_workers(self) -> None:
         for target in () if self.config.option.collectonly else self.targets:
             with contextlib.suppress(SetupError):  # The first cell that needs it says so.
                 target.require_installed()
                 target.server().start()
-
-    def close(self) -> None:
-        self.heartbeat.close()
-        self.toolchain.close()

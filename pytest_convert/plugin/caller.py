@@ -1,0 +1,157 @@
+"""One test's calls of a fixture: from its arguments to a result, or a failure."""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pytest
+
+from pytest_convert.arguments import Arguments, FileArguments, ModuleArguments
+from pytest_convert.errors import ConversionFailure, SetupError, UsageError
+from pytest_convert.job import Cell, Job
+from pytest_convert.known import KnownFailure
+from pytest_convert.plugin import fixtures
+from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
+from pytest_convert.plugin.markers import known_failures
+from pytest_convert.plugin.run import RUN
+from pytest_convert.reports.failure import summary
+from pytest_convert.results import Result, Status
+from pytest_convert.roundtrip import check
+from pytest_convert.subject import Subject, from_file, from_module
+from pytest_convert.zoo import ZooModel
+
+A = TypeVar("A", bound=Arguments)
+_REPLAYED = (
+    "targets",
+    "exporter",
+    "repairs",
+    "paddle-python",
+    "lite-python",
+    "examples",
+    "timeout",
+)
+
+
+class Caller:
+    def __init__(
+        self, item: pytest.Item, opset: int | None, device: str, exporter: str = "legacy"
+    ) -> None:
+        self._exporter = exporter
+        self._item, self._opset, self._device = item, opset, device
+        self._run, self._ledger = item.config.stash[RUN], item.stash.setdefault(LEDGER, Ledger())
+        self._folder = tempfile.mkdtemp(prefix="pytest-convert-")
+
+    def close(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def roundtrip(self, model: Any, given: Mapping[str, Any]) -> Result:
+        __tracebackhide__ = True
+        known: list[KnownFailure] = []
+        if isinstance(model, ZooModel):
+            known, given, model = [*model.known_failures], {**model.arguments, **given}, model.model
+        return self._call(from_module, model, ModuleArguments, given, known)
+
+    def onnx(self, path: Path, given: Mapping[str, Any]) -> Result:
+        __tracebackhide__ = True
+        return self._call(from_file, path, FileArguments, given, [])
+
+    def _call(
+        self,
+        make: Callable[[Job, Any, A], AbstractContextManager[Subject]],
+        source: Any,
+        kind: type[A],
+        given: Mapping[str, Any],
+        known: list[KnownFailure],
+    ) -> Result:
+        __tracebackhide__ = True
+
+        name = self._name(given.get("name"))
+        try:
+            result = self._check(make, source, kind.of(given), name, known)
+        except UsageError as error:
+            if isinstance(error, SetupError):
+                self._item.session.shouldfail = "stopping: every other cell would fail the same way"
+            self._ledger.results.append(unjudged(self._item, Status.FAILED, str(error), name))
+            raise error.with_traceback(None) from None
+        self._ledger.results.append(result)
+        if not result.ok:
+            raise ConversionFailure(summary(result), result)
+        return result
+
+    def _check(
+        self,
+        make: Callable[[Job, Any, A], AbstractContextManager[Subject]],
+        source: Any,
+        arguments: A,
+        name: str | None,
+        known: list[KnownFailure],
+    ) -> Result:
+
+        item, run = self._item, self._run
+        run.require_own_options()
+        with run.heartbeat.watching(item.nodeid) as progress:
+            folder = Path(tempfile.mkdtemp(dir=self._folder))
+            known = [*known, *known_failures(item)]
+            cell = Cell(
+                item.nodeid,
+                name,
+                self._opset,
+                self._device,
+                folder,
+                self._exporter,
+                known,
+                self._command(),
+                progress,
+                self._family(),
+            )
+            job = Job(run.toolchain, cell, arguments)
+            if not job.targets:
+                reason = f"this call is for {arguments.targets}: select it with --convert-targets"
+                return unjudged(item, Status.SKIPPED, reason, name)
+            for target in job.targets:
+                target.require_installed()
+            with make(job, source, arguments) as subject:
+                self._ledger.dims.update(subject.oracle.signature.space.dims)
+                if subject.exporter and subject.exporter.kind != self._exporter:
+                    text = "this torch has no legacy exporter, so the dynamo exporter was used"
+                    item.warn(pytest.PytestWarning(text))
+                return check(job, subject)
+
+    def _name(self, given: object) -> str | None:
+        """Later calls with no name of their own are numbered, so that no cell hides another."""
+        names = [result.name for result in self._ledger.results]
+        name = None if given is None else str(given)
+        return f"{name or 'call'} {len(names) + 1}" if name in names else name
+
+    def _family(self) -> str | None:
+        """None where the test or one of its fixtures can see the opset, and may build by it."""
+        info = self._item._fixtureinfo  # type: ignore[attr-defined]
+        theirs = [
+            d
+            for ds in info.name2fixturedefs.values()
+            for d in ds
+            if d.func.__module__ != fixtures.__name__
+        ]
+        asked = {*info.argnames, *(name for fixture in theirs for name in fixture.argnames)}
+        if not asked.isdisjoint(["convert_opset", "request"]):
+            return None
+        return self._item.nodeid.replace(f"opset{self._opset}-", "")
+
+    def _command(self) -> list[str]:
+        config = self._item.config
+        path, here = self._item.path, config.invocation_params.dir
+        shown = path.relative_to(here) if path.is_relative_to(here) else path
+        words = ["pytest", f"{shown}::{self._item.nodeid.partition('::')[2]}"]
+        if self._opset is not None:
+            words.append(f"--convert-opsets={self._opset}")
+        if self._run.requested:
+            words.append(f"--convert-device={self._device}")
+        for name in _REPLAYED:
+            if (value := config.getoption(f"--convert-{name}")) is not None:
+                words.append(f"--convert-{name}={value}")
+        return words
