@@ -4,6 +4,7 @@ PYTHON310 ?= python3.10
 # Paddle 3's GPU build is on Paddle's own index. Pick the one for your CUDA version.
 PADDLE_GPU ?= paddlepaddle-gpu==3.3.1 --extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/
 BIN := .venv/bin
+EXTRAS := cpu,routes,dev
 CONVERTER := x2paddle requests six sympy
 FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python
@@ -73,7 +74,7 @@ leg-cuda: .venv-cuda/ready .venv-paddle-gpu/ready
 environment = $(1) -m venv $(@D) && $(@D)/bin/pip install -q $(2) && touch $@
 
 .venv/ready: pyproject.toml constraints.txt
-	$(call environment,$(PYTHON),-c constraints.txt torch -e ".[cpu,routes,dev]")
+	$(call environment,$(PYTHON),-c constraints.txt torch -e ".[$(EXTRAS)]")
 
 .venv-oldest/ready: pyproject.toml .github/legs/oldest.txt
 	$(call environment,$(PYTHON),-c .github/legs/oldest.txt -e ".[cpu]")
