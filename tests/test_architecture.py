@@ -14,7 +14,7 @@ FILES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.py"))
 ONLY_IN = {
     "pytest": ("plugin/",),
     "hypothesis": ("search/draws.py",),
-    "paddle": ("remote/", "diagnose/reproduce.py"),
+    "paddle": ("remote/", "repairs/mapper.py", "diagnose/reproduce.py"),
     "onnxruntime": ("remote/", "diagnose/reproduce.py"),
     "x2paddle": ("remote/", "repairs/", "diagnose/reproduce.py"),
     "pytest_convert.plugin": ("plugin/",),

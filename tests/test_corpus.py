@@ -12,7 +12,10 @@ def test_fault(check, case):
 
     outcome, truth = result.targets[case.target], case.truth[case.target]
     assert outcome.status is Status.FAILED
-    assert outcome.stage in truth.get("stages", [truth["outcome"]])
+    stages = (
+        [case.label["stage"]] if "stage" in case.label else truth.get("stages", [truth["outcome"]])
+    )
+    assert outcome.stage in stages
     assert outcome.tool == case.label["tool"]
     assert case.is_placed_by(outcome), outcome.message
     assert not [clue for clue in outcome.clues if clue.startswith("could not")]
@@ -21,7 +24,7 @@ def test_fault(check, case):
     if case.target == "paddle":
         assert result.targets["onnxruntime"].status is Status.PASSED
         assert outcome.fixed_by
-    else:
+    elif outcome.stage != "run":  # Paddle may get right a node that ONNX Runtime throws on.
         assert result.targets["paddle"].fixed_by == ()
 
 

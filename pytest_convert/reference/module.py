@@ -117,6 +117,8 @@ class ModuleReference:
         return Survey(work, len(meter.names), str(coarsest).removeprefix("torch."), decides)
 
     def precise(self, arrays: Arrays, *inner: modes.Mode) -> list[Array] | None:
+        if isinstance(self.model, torch.jit.ScriptModule):  # Its calls cannot be watched.
+            return None
         return self._attempt(self.tensors(arrays), modes.Widen(), *inner)
 
     def perturbed(self, arrays: Arrays, number: int, *inner: modes.Mode) -> list[Array] | None:
