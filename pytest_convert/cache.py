@@ -29,6 +29,10 @@ class Cache:
     root: Path
     limit: int = 4 << 30
 
+    @property
+    def empty(self) -> bool:
+        return not any(self.root.glob("conversions/*"))
+
     def fetch(self, name: str, folder: Path) -> Any:
         """Copy an entry into `folder` and return its note, or None if it is not there whole."""
         entry = self.root / "conversions" / name

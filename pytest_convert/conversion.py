@@ -23,7 +23,6 @@ from pytest_convert.targets.paddle import Paddle
 from pytest_convert.workers.client import RemoteError
 
 _NEWEST_OPSET = 15
-_PRELOAD = ("x2paddle.convert", "x2paddle.decoder.onnx_shape_inference", "sympy")
 
 
 def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
@@ -52,7 +51,7 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
     notes: list[str] = []
     with (
         plain_folder() as scratch,
-        contextlib.closing(target.converter().fork(_PRELOAD)) as worker,
+        contextlib.closing(target.warm_converter().fork()) as worker,
     ):
         limit, made = target.toolchain.options.patience, Path(scratch, "made")
         made.mkdir()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -29,26 +30,28 @@ class Oracle:
         signature: Signature,
         explicit: tolerance.Explicit,
         generates: bool,
-        share: tuple[SharedOutputs, Hashable] | None = None,
+        shared: SharedOutputs,
+        family: Hashable | None = None,
     ) -> None:
         self.reference, self.signature, self.generates = reference, signature, generates
         self.arrays = functools.lru_cache(maxsize=2)(signature.arrays)
         arrays = self.arrays(signature.example)
         try:
             survey = reference.survey(arrays)
+            answer = reference.run(arrays)
         except Rejected as error:
             raise rejection.explain(reference, signature, signature.example, str(error)) from None
         explicit.check(reference.output_names)
         self._elements = max(1, sum(array.size for array in arrays.values()))
         self._shown: set[int] = set()
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
-        precise = reference.precise(arrays) is not None
-        self.calibration = Calibration(survey, self._typical(), precise, explicit)
-        self._run: Callable[[Arrays], list[Array]] = reference.run
-        if share is not None:
-            # The same test, the same weights and the same answer on the example: the same model.
-            answer = digest(reference.run(arrays))
-            self._run = share[0].of((share[1], reference.weights_digest(), answer), reference.run)
+        # The same test, the same weights and the same answer on the example: the same model.
+        shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
+        shared.get("plain", arrays, lambda: answer)
+        self._shared = shared
+        self.calibration = Calibration(
+            survey, self._typical(), bool(self._precise(arrays)), explicit
+        )
         self.require_repeatable(signature.example)
 
     @property
@@ -83,7 +86,25 @@ class Oracle:
         for index, output in enumerate(outputs):
             if case.ordinary and index not in self._shown and not np.isnan(output).all():
                 self._shown.add(index)
-        return Expected(self.reference, self.calibration, arrays, outputs, case.ordinary)
+        reruns = self._reruns(arrays)
+        return Expected(self.reference, self.calibration, arrays, outputs, case.ordinary, reruns)
+
+    def _run(self, arrays: Arrays) -> list[Array]:
+        return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
+
+    def _precise(self, arrays: Arrays) -> list[Array]:
+        return self._shared.get("precise", arrays, lambda: self.reference.precise(arrays) or [])
+
+    def _perturbed(self, arrays: Arrays, number: int) -> list[Array]:
+        perturbed = self.reference.perturbed
+        return self._shared.get(number, arrays, lambda: perturbed(arrays, number) or [])
+
+    def _reruns(self, arrays: Arrays) -> Iterator[list[Array]]:
+        """The runs that measure noise, each made only when a close call asks for it."""
+        if self.calibration.precise:
+            yield self._precise(arrays)
+        for number in itertools.count():
+            yield self._perturbed(arrays, number)
 
     @property
     def vacuous(self) -> list[str]:
@@ -118,7 +139,7 @@ class Oracle:
         scales = [0.0] * len(self.reference.output_names)
         for case in drawn if self.generates else self.signature.sample_cases[:8]:
             try:
-                outputs = self.reference.run(self.signature.arrays(case))
+                outputs = self._run(self.signature.arrays(case))
             except Rejected:
                 continue
             floats = [(i, o) for i, o in enumerate(outputs[: len(scales)]) if o.dtype.kind == "f"]

@@ -138,6 +138,6 @@ def _signature(
 
 def _oracle(job: Job, reference: Reference, signature: Signature) -> Oracle:
     explicit = Explicit(job.arguments.atol, job.arguments.rtol)
-    family = job.cell.family or (job.cell.id, job.cell.folder)
-    share = job.toolchain.shared_outputs, (family, job.cell.name, job.cell.device)
-    return Oracle(reference, signature, explicit, job.examples != 0, share)
+    cell, shared = job.cell, job.toolchain.shared_outputs
+    family = cell.family and (cell.family, cell.name, cell.device)
+    return Oracle(reference, signature, explicit, job.examples != 0, shared, family)

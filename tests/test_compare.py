@@ -10,6 +10,7 @@ from pytest_convert.compare.judge import difference
 from pytest_convert.compare.tolerance import Explicit
 from pytest_convert.oracle import Oracle
 from pytest_convert.reference.module import ModuleReference
+from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.spec import binding
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import declare
@@ -22,7 +23,7 @@ NAN, INF = float("nan"), float("inf")
 def oracle_of(model, inputs, kwargs=None, **rest):
     declared = declare(inputs)
     reference = ModuleReference(model.eval(), binding.bind(model, declared, kwargs or {}), ())
-    return Oracle(reference, Signature.build(declared, **rest), Explicit(), generates=True)
+    return Oracle(reference, Signature.build(declared, **rest), Explicit(), True, SharedOutputs())
 
 
 def expected_on(function, values, dtype="float32"):

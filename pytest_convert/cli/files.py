@@ -13,7 +13,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_convert import files, parsing, repairs
+from pytest_convert import files, imports, parsing, repairs
 from pytest_convert.arguments import FileArguments
 from pytest_convert.cli import declarations
 from pytest_convert.errors import SetupError, UsageError, require_known
@@ -110,7 +110,8 @@ def _checked(arguments: argparse.Namespace) -> Iterator[Result]:
         job = Job(toolchain, cell, FileArguments())
         for target in job.targets:
             target.require_installed()
-            target.server().start()  # They import while this process does.
+            target.warm_up()  # They import while this process does.
+        imports.preload(["pytest_convert.roundtrip", "pytest_convert.search.draws"])
         from pytest_convert import devices, roundtrip, subject
 
         if arguments.device == "cuda" and (missing := devices.missing_for_cuda(job.targets)):

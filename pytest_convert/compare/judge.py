@@ -62,12 +62,13 @@ class Expected:
         arrays: Arrays,
         outputs: list[Array],
         ordinary: bool,
+        reruns: Iterator[list[Array]],
     ) -> None:
         self.arrays, self.outputs = arrays, outputs
         self._reference, self._calibration, self._ordinary = reference, calibration, ordinary
         self._ease = 1
         self._noise: list[list[Array]] = []
-        self._reruns = self._measure_noise()
+        self._reruns = reruns
         self._alternatives: Iterator[Alternative] = iter(())
         if calibration.survey.decides:
             self._alternatives = reference.alternatives(arrays)
@@ -156,12 +157,6 @@ class Expected:
     def _typical(self, index: int) -> float:
         typical = self._calibration.typical
         return typical[index] if index < len(typical) else 0.0
-
-    def _measure_noise(self) -> Iterator[list[Array]]:
-        if self._calibration.precise:
-            yield self._reference.precise(self.arrays) or []
-        for number in itertools.count():
-            yield self._reference.perturbed(self.arrays, number) or []
 
     def _others(self, index: int) -> Iterator[tuple[Array, bool]]:
         self._alternatives, alternatives = itertools.tee(self._alternatives)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+from collections.abc import Generator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -82,12 +83,27 @@ def activate(config: pytest.Config) -> Run:
     return config.stash[RUN]
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> None:
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, object, object]:
     """The workers import their libraries while the test module imports torch."""
+    if not isinstance(collector, pytest.Module) or not _has_converting_test(collector.path):
+        return (yield)
+    from pytest_convert import imports
+
+    activate(collector.config).start_workers()
+    with imports.uncollected():
+        report = yield
+        if not collector.config.option.collectonly:
+            imports.preload(["pytest_convert.plugin.caller", "pytest_convert.search.draws"])
+    return report
+
+
+def _has_converting_test(path: Path) -> bool:
     with contextlib.suppress(OSError):
-        if re.search(rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", module_path.read_bytes()):
-            activate(parent.config).start_workers()
+        return bool(
+            re.search(rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", path.read_bytes())
+        )
+    return False
 
 
 @pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.

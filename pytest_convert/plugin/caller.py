@@ -138,7 +138,7 @@ class Caller:
             if d.func.__module__ != fixtures.__name__
         ]
         asked = {*info.argnames, *(name for fixture in theirs for name in fixture.argnames)}
-        if not asked.isdisjoint(["convert_opset", "request"]):
+        if self._opset is None or not asked.isdisjoint(["convert_opset", "request"]):
             return None
         return self._item.nodeid.replace(f"opset{self._opset}-", "")
 

@@ -149,4 +149,4 @@ class Run:
         for target in () if self.config.option.collectonly else self.targets:
             with contextlib.suppress(SetupError):  # The first cell that needs it says so.
                 target.require_installed()
-                target.server().start()
+                target.warm_up()

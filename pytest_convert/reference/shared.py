@@ -1,4 +1,4 @@
-"""One test's reference outputs, computed at its first opset and reused at the others."""
+"""One test's reference outputs, computed once for all its opsets and each cure that is tried."""
 
 from __future__ import annotations
 
@@ -14,23 +14,21 @@ class SharedOutputs:
 
     def __init__(self) -> None:
         self._model: Hashable = None
-        self._outputs: dict[str, list[Array]] = {}
+        self._outputs: dict[Hashable, list[Array]] = {}
         self._bytes = 0
 
-    def of(
-        self, model: Hashable, run: Callable[[Arrays], list[Array]]
-    ) -> Callable[[Arrays], list[Array]]:
+    def turn_to(self, model: Hashable) -> None:
         if model != self._model:
             self._model, self._outputs, self._bytes = model, {}, 0
 
-        def shared(arrays: Arrays) -> list[Array]:
-            key = digest(arrays.values())
-            if key in self._outputs:
-                return self._outputs[key]
-            outputs = run(arrays)
-            self._bytes += sum(output.nbytes for output in outputs)
-            if self._bytes <= _MOST_BYTES:
-                self._outputs[key] = outputs
-            return outputs
-
-        return shared
+    def get(self, way: Hashable, arrays: Arrays, run: Callable[[], list[Array]]) -> list[Array]:
+        """`way` tells apart the ways of running the model, such as in float64."""
+        key = way, digest(arrays.values())
+        if key in self._outputs:
+            return self._outputs[key]
+        outputs = run()
+        size = sum(output.nbytes for output in outputs)
+        if self._bytes + size <= _MOST_BYTES:
+            self._outputs[key] = outputs
+            self._bytes += size
+        return outputs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from pytest_convert.errors import UsageError
@@ -11,7 +11,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.search.memory import Memory
 from pytest_convert.search.plan import Plan
-from pytest_convert.search.trial import Trial, run_case
+from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
 from pytest_convert.targets.session import Session
@@ -51,13 +51,18 @@ class Course:
         The reference alone goes on through the bounds, and until each output has shown something,
         so that an early failure never hides a mistake in the test.
         """
+
+        def wanted(cases: Iterable[Case]) -> Iterator[Case]:
+            for count, case in enumerate(cases):
+                done = all(trial.failed for trial in trials) and not self._oracle.vacuous
+                if done and count >= self._least:
+                    return
+                self._progress(f"checking input {count + 1}")
+                yield case
+
         self._cases, cases = itertools.tee(self._cases)  # type: ignore[assignment]
-        for count, case in enumerate(itertools.chain(first, cases)):
-            live = [trial for trial in trials if not trial.failed]
-            if not live and count >= self._least and not self._oracle.vacuous:
-                break
-            self._progress(f"checking input {count + 1}")
-            run_case(self._oracle, live, case)
+        live = [trial for trial in trials if not trial.failed]
+        run_cases(self._oracle, live, wanted(itertools.chain(first, cases)))
         self._least = 0
         for trial in trials:
             if not trial.verdicts:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import random
 from collections.abc import Callable
 from typing import Any
@@ -17,7 +18,18 @@ from pytest_convert.spec.space import Space
 
 def explore(space: Space, count: int, seed: int) -> list[Sizes]:
     """Up to `count` allowed sizes. One seed always gives the same ones."""
+    if space.assume is None:
+        return _explored(tuple(space.dims.items()), count, seed)
+    return _explore(space, count, seed)
 
+
+@functools.lru_cache(maxsize=64)
+def _explored(dims: tuple[tuple[str, range], ...], count: int, seed: int) -> list[Sizes]:
+    """Every opset of a test asks the same."""
+    return _explore(Space(dict(dims)), count, seed)
+
+
+def _explore(space: Space, count: int, seed: int) -> list[Sizes]:
     # Built from bits, because Hypothesis mixes the constants of whichever modules happen to be
     # imported into the integers that it draws.
     @st.composite

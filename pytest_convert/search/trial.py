@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 
 from pytest_convert.compare.judge import Expected, Verdict
 from pytest_convert.errors import StageError
@@ -13,6 +15,7 @@ from pytest_convert.spec.tensor import Array
 from pytest_convert.targets.session import Session
 
 _FURTHER_RUNS = 3
+Answer = Sequence[Array] | StageError
 
 
 class Trial:
@@ -25,7 +28,7 @@ class Trial:
     def check(self, case: Case) -> Verdict:
         """The verdict on a case, run only if it has not been."""
         if case not in self.verdicts:
-            run_case(self.oracle, [self], case)
+            run_cases(self.oracle, [self], [case])
         return self.verdicts.get(case, Verdict())
 
     def repeat(self, case: Case) -> Verdict:
@@ -55,10 +58,31 @@ class Trial:
         except StageError as error:
             self.record(last, Verdict.of(error))
 
-    def judge(self, case: Case, expected: Expected, outputs: Sequence[Array]) -> None:
-        self.record(case, verdict := expected.judge(outputs))
-        if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
-            self._closest = verdict.used, expected, outputs
+    def submit(self, case: Case) -> Callable[[], Answer]:
+        """Start a run. Returns what waits for its answer."""
+
+        def collect() -> Answer:
+            try:
+                return self.session.collect()
+            except StageError as error:
+                return error
+
+        try:
+            self.session.submit(self.oracle.arrays(case), self.oracle.time_limit(case.sizes))
+        except StageError as error:
+            refusal = error
+            return lambda: refusal
+        return collect
+
+    def judge(self, case: Case, expected: Expected, answer: Answer) -> Verdict:
+        if isinstance(answer, StageError):
+            verdict = Verdict.of(answer)
+        else:
+            verdict = expected.judge(answer)
+            if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
+                self._closest = verdict.used, expected, answer
+        self.record(case, verdict)
+        return verdict
 
     @property
     def margin(self) -> float:
@@ -99,24 +123,29 @@ class Trial:
         return Coverage(len(points), {n: (min(s), max(s)) for n, s in sizes.items() if s})
 
 
-def run_case(oracle: Oracle, trials: Sequence[Trial], case: Case) -> None:
-    """Run the targets on one input, side by side with each other and with the reference."""
-    answers: list[tuple[Trial, Sequence[Array] | StageError]] = []
-    started = []
+def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) -> None:
+    """Run each target until it fails.
+
+    A target gets its next input as soon as it has answered, so it works while its last answer is
+    judged and the reference computes.
+    """
     for trial in trials:
-        try:
-            trial.session.submit(oracle.arrays(case), oracle.time_limit(case.sizes))
-            started.append(trial)
-        except StageError as error:
-            answers.append((trial, error))
-    expected = oracle.expected(case)
-    for trial in started:
-        try:
-            answers.append((trial, trial.session.collect()))
-        except StageError as error:
-            answers.append((trial, error))
-    for trial, answer in answers if expected else ():
-        if isinstance(answer, StageError):
-            trial.record(case, Verdict.of(answer))
-        elif expected:
-            trial.judge(case, expected, answer)
+        with contextlib.suppress(StageError):  # Its first run starts it again.
+            trial.session.start()
+    answers: dict[Trial, Callable[[], Answer]] = {}
+    for case, following in itertools.pairwise(itertools.chain(cases, [None])):
+        assert case is not None
+        answers = {trial: answers.get(trial) or trial.submit(case) for trial in trials}
+        expected, given = oracle.expected(case), {}
+        if following and trials:
+            oracle.arrays(following)
+        for trial in trials:
+            given[trial] = answers.pop(trial)()
+            if following and not isinstance(given[trial], StageError):
+                answers[trial] = trial.submit(following)
+        if expected is None:
+            continue
+        for trial, answer in given.items():
+            if not trial.judge(case, expected, answer).ok and trial in answers:
+                trial.session.close()  # It may be hanging on the input that it no longer needs.
+        trials = [trial for trial in trials if trial.verdicts[case].ok]

@@ -64,6 +64,10 @@ class Target:
     def server(self, device: str = "cpu") -> ForkServer:
         return self.toolchain.server(self.python, self.preload, device)
 
+    def warm_up(self) -> None:
+        """Start importing its libraries in the background."""
+        self.server().start()
+
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""
         return Artifact(graph.path)

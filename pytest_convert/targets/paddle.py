@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
+from pytest_convert.cache import Cache
 from pytest_convert.errors import UsageError, one_line
 from pytest_convert.repairs.names import variable
 from pytest_convert.results import Tool
@@ -53,6 +54,17 @@ class Paddle(Target):
 
     def converter(self) -> ForkServer:
         return self.server()
+
+    def warm_up(self) -> None:
+        super().warm_up()
+        root = self.toolchain.options.cache
+        if self.converts and (root is None or Cache(root).empty):
+            self.warm_converter()
+
+    def warm_converter(self) -> ForkServer:
+        """X2Paddle takes seconds to import, so that waits until a conversion is certain."""
+        (server := self.converter()).preload(["pytest_convert.remote.x2paddle_warm"])
+        return server
 
     def can_do_without_inference(self, made: Path) -> bool:
         """Whether what X2Paddle wrote before it failed is all that this target needs."""

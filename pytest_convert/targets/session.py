@@ -31,7 +31,8 @@ class Session:
         self._server = server or target.server(device)
         self._options = target.toolchain.options
         self._worker: Worker | None = None
-        self._inputs: list[str] = []
+        self._inputs: list[str] | None = None
+        self._running = False
 
     def __enter__(self) -> Session:
         return self
@@ -43,24 +44,35 @@ class Session:
     def loaded(self) -> bool:
         return self._worker is not None and self._worker.alive
 
-    def load(self) -> Worker:
-        if self._worker is None or not self.loaded:
-            self._worker = self._server.fork()
+    def start(self) -> None:
+        """Begin to load, so that several sessions can load at once."""
+        if self._running:  # Its answer would be taken for the next input's.
+            self.close()
+        if not self.loaded:
+            self._worker, self._inputs = self._server.fork(), None
+            self._worker.send(
+                Stage.LOAD,
+                self._options.patience,
+                "session.load",
+                (),
+                runtime=self.target.runtime,
+                path=str(self.artifact.path),
+                device=self.device,
+                settings=dict(self.settings),
+            )
+
+    def _load(self) -> tuple[Worker, list[str]]:
+        """The worker, and the names of the inputs that its model wants."""
+        self.start()
+        assert self._worker is not None
+        if self._inputs is None:
             try:
                 with self._explained(Stage.LOAD):
-                    self._inputs = self._worker.call(
-                        Stage.LOAD,
-                        self._options.patience,
-                        "session.load",
-                        runtime=self.target.runtime,
-                        path=str(self.artifact.path),
-                        device=self.device,
-                        settings=dict(self.settings),
-                    )
+                    self._inputs = list(self._worker.receive(Stage.LOAD)[0])
             except BaseException:
                 self.close()
                 raise
-        return self._worker
+        return self._worker, self._inputs
 
     def submit(self, arrays: Arrays, limit: float | None = None) -> None:
         """Start a run."""
@@ -68,26 +80,28 @@ class Session:
 
     def ask(self, method: str, arrays: Arrays) -> Any:
         """Call another method of the runtime on an input, for a JSON answer."""
-        worker = self._send("session.ask", arrays, None, method=method)
-        with self._explained(Stage.RUN):
-            return worker.receive(Stage.RUN)[0]
+        self._send("session.ask", arrays, None, method=method)
+        return self._receive()[0]
 
-    def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> Worker:
-        worker = self.load()
+    def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> None:
+        worker, inputs = self._load()
         # A tool may drop an input that the graph never reads, but may not want a new one.
-        names = [self.artifact.renamed.get(name, name) for name in self._inputs]
+        names = [self.artifact.renamed.get(name, name) for name in inputs]
         if strangers := [name for name in names if name not in arrays]:
             cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
             raise StageError(Stage.LOAD, cause)
         limit = self._options.timeout or limit or self._options.patience
-        feeds = [arrays[name] for name in names]
-        worker.send(Stage.RUN, limit, function, feeds, names=self._inputs, **more)
-        return worker
+        self._running = True
+        worker.send(Stage.RUN, limit, function, [arrays[n] for n in names], names=inputs, **more)
 
     def collect(self) -> list[Array]:
+        return self._receive()[1]
+
+    def _receive(self) -> tuple[Any, list[Array]]:
         assert self._worker is not None
+        self._running = False
         with self._explained(Stage.RUN):
-            return self._worker.receive(Stage.RUN)[1]
+            return self._worker.receive(Stage.RUN)
 
     def run(self, arrays: Arrays, limit: float | None = None) -> list[Array]:
         self.submit(arrays, limit)
@@ -95,12 +109,13 @@ class Session:
 
     def unload(self, limit: float) -> None:
         """Free the model. A runtime that has corrupted its heap may crash only now."""
-        if self._worker is not None and self.loaded:
+        if self._worker is not None and self.loaded and not self._running:
             with self._explained(Stage.RUN):
                 self._worker.call(Stage.RUN, self._options.timeout or limit, "session.unload")
         self.close()
 
     def close(self) -> None:
+        self._running = False
         if self._worker is not None:
             self._worker.close()
 

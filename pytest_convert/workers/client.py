@@ -77,13 +77,19 @@ class ForkServer:
                 start_new_session=True,
             )
 
-    def fork(self, preload: Sequence[str] = ()) -> Worker:
+    def preload(self, modules: Sequence[str]) -> None:
+        """Import further modules in the background, for the workers from now on."""
+        self.start()
+        with contextlib.suppress(OSError):  # The next fork says that it died.
+            wire.send(self._control, {"preload": modules})
+
+    def fork(self) -> Worker:
         self.start()
         ours, theirs = socket.socketpair()
         log = tempfile.TemporaryFile()  # noqa: SIM115
         try:
             with theirs:
-                wire.send(self._control, {"preload": preload})
+                wire.send(self._control, {"fork": True})
                 socket.send_fds(self._control, [b"\0"], [theirs.fileno(), log.fileno()])
             pid, _ = wire.receive(self._control)
         except BaseException as error:
@@ -93,9 +99,8 @@ class ForkServer:
             self.close()
             if not isinstance(error, (OSError, EOFError)):
                 raise
-            libraries = ", ".join([*self._preload, *preload]) or "numpy"
             raise SetupError(
-                f"{self._command[0]} died or hung while importing {libraries}: "
+                f"{self._command[0]} died or hung while importing its libraries: "
                 f"repair that installation. It printed: {printed or 'nothing'}"
             ) from None
         return Worker(self, pid, ours, log)

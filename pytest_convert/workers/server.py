@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib
 import os
 import signal
 import socket
 import sys
-from collections.abc import Iterable
 from typing import NoReturn
 
+from pytest_convert import imports
 from pytest_convert.workers import wire
 
 
@@ -19,14 +18,16 @@ def serve(descriptor: int, modules: list[str]) -> NoReturn:
     control = socket.socket(fileno=descriptor)
     children: set[int] = set()
     try:
-        _preload(modules)
+        imports.preload(modules)
         while True:
             request, _ = wire.receive(control)
             if "stop" in request:
                 children.discard(request["stop"])
                 wire.send(control, _stop(request["stop"]))
                 continue
-            _preload(request["preload"])
+            if "preload" in request:
+                imports.preload(request["preload"])
+                continue
             _, (channel, log), _, _ = socket.recv_fds(control, 1, 2)
             pid = os.fork()
             if not pid:
@@ -42,16 +43,6 @@ def serve(descriptor: int, modules: list[str]) -> NoReturn:
         for pid in children:
             _stop(pid)
         os._exit(0)
-
-
-def _preload(modules: Iterable[str]) -> None:
-    gc.disable()
-    for module in modules:
-        # The worker that needs the module meets the same error, and reports it.
-        with contextlib.suppress(Exception):
-            importlib.import_module(module)
-    gc.freeze()  # A collection in a worker would otherwise copy every page of the imports.
-    gc.enable()
 
 
 def _stop(pid: int) -> int:
