@@ -1,60 +1,23 @@
 """Whole commands, timed in turns.
 
-python -m benchmarks.speed [scripts] [idle] [failure] [scale] [memory]
+python -m benchmarks.speed [scripts] [idle] [failure] [scale] [memory] [files] [reports] [versions]
 """
 
 from __future__ import annotations
 
 import contextlib
 import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
 import uuid
 from pathlib import Path
 
-ROUNDS = int(os.environ.get("SPEED_ROUNDS", "3"))
-PYTEST = [sys.executable, "-m", "pytest", "-q", "--convert-seed=0"]
+from benchmarks.speed.commands import files, reports, versions
+from benchmarks.speed.timing import PYTEST, in_turns, measured, seconds
+
 SUITE = [*PYTEST, "benchmarks/speed/suite.py", "--convert-examples=25"]
 SCRIPT = [sys.executable, "-m", "benchmarks.speed.script"]
-
-
-def start(command: list[str], **variables: str) -> subprocess.Popen[bytes]:
-    environment = {**os.environ, **variables}
-    environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    return subprocess.Popen(
-        command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-
-
-def seconds(command: list[str], status: int = 0, **variables: str) -> float:
-    begun = time.perf_counter()
-    assert start(command, **variables).wait() == status, command
-    return time.perf_counter() - begun
-
-
-def measured(command: list[str], **variables: str) -> tuple[float, float]:
-    """Seconds, and the peak in MiB of the proportional set size of every process that it starts."""
-    token, begun, peak = uuid.uuid4().hex, time.perf_counter(), 0
-    process = start(command, SPEED_TOKEN=token, **variables)
-    while process.poll() is None:
-        total = 0
-        for folder in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError, IndexError):
-                if token.encode() in (folder / "environ").read_bytes():
-                    total += int((folder / "smaps_rollup").read_text().split("Pss:")[1].split()[0])
-        peak = max(peak, total)
-        time.sleep(0.2)
-    assert process.returncode == 0, command
-    return time.perf_counter() - begun, peak / 1024
-
-
-def in_turns(commands: dict[str, list[str]], rounds: int = ROUNDS) -> dict[str, float]:
-    times = [[seconds(command) for command in commands.values()] for _ in range(rounds)]
-    return dict(zip(commands, map(statistics.median, zip(*times, strict=True)), strict=True))
 
 
 def scripts(folder: Path) -> None:
@@ -143,7 +106,10 @@ def memory(folder: Path) -> None:
     )
 
 
-PARTS = {part.__name__: part for part in (scripts, idle, failure, scale, memory)}
+PARTS = {
+    part.__name__: part
+    for part in (scripts, idle, failure, scale, memory, files, reports, versions)
+}
 for part in sys.argv[1:] or PARTS:
     with tempfile.TemporaryDirectory() as scratch:
         PARTS[part](Path(scratch))

@@ -54,7 +54,10 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         repairs = cures.Repairs(
             inquiry.job, inquiry.subject, inquiry.course, inquiry.target.name, inquiry.failing
         )
-        found = replace(found, fixed_by=ask("a repair", repairs.cure) or ())
+        cure = ask("a repair", repairs.cure) or cures.Cure()
+        found = replace(found, fixed_by=cure.repairs)
+        if cure.untried:
+            clues.append(f"the model is too large to try it without {', '.join(cure.untried)}")
     if site is not None:
         node = ask("the node's source", lambda: sources.Sources(inquiry).describe(site))
         found = replace(found, node=node)

@@ -156,7 +156,7 @@ def _advice(job: Job, outcome: Outcome) -> str:
     if outcome.frozen and outcome.frozen.branch:
         return "remove the branch by taking the general path always, or use torch.where"
     if outcome.frozen and outcome.frozen.converted:
-        return "keep it a tensor: use x.shape[i] and tensor ops, without int(), len() or .item()"
+        return "keep it a tensor: use x.shape[i] as it is, without int(), float(), len() or .item()"
     if outcome.frozen:
         return "PyTorch's export of that call fixes it: write it with other ops, or fix that size"
     if outcome.tool is Tool.EXPORTER:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -43,7 +44,7 @@ class Course:
             cases = (replace(case, draw=options.draw) for case in essential)
         self.bounds = [*samples, *essential]
         self._least, self._pinned = len(self.bounds), pinned
-        self._cases = itertools.chain(samples, cases)
+        self._cases: Iterator[Case] = itertools.chain(samples, cases)
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
         """Run each target until it fails.
@@ -60,9 +61,8 @@ class Course:
                 self._progress(f"checking input {count + 1}")
                 yield case
 
-        self._cases, cases = itertools.tee(self._cases)  # type: ignore[assignment]
         live = [trial for trial in trials if not trial.failed]
-        run_cases(self._oracle, live, wanted(itertools.chain(first, cases)))
+        run_cases(self._oracle, live, wanted(itertools.chain(first, self._again())))
         self._least = 0
         for trial in trials:
             if not trial.verdicts:
@@ -70,6 +70,16 @@ class Course:
                     "the reference rejects every input that was asked for, so none was checked"
                 )
             trial.finish()
+
+    def glance(self) -> Course:
+        """Its first two inputs: enough to rule a target out, but never to pass it."""
+        short = copy.copy(self)
+        short._cases, short._least = itertools.islice(self._again(), 2), 0
+        return short
+
+    def _again(self) -> Iterator[Case]:
+        self._cases, cases = itertools.tee(self._cases)
+        return cases
 
     def require_substance(self) -> None:
         """A replay may well ask for the one size at which an output is empty."""
