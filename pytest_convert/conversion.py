@@ -91,7 +91,7 @@ def _repair(graph: Graph, allowed: Sequence[str], path: Path) -> tuple[Graph, li
             if repair.applies(model):
                 applied.append(repair.name)
                 if repair.rewrite:
-                    model = graph.load() if model is graph.model else model
+                    model = graph.editable() if model is graph.model else model
                     repair.rewrite(model)
         except Exception as error:
             raise StageError(

@@ -12,7 +12,10 @@ import onnx_ir as ir
 
 from pytest_convert import files
 
-_ONE_FILE_LIMIT = 1 << 30
+_ONE_FILE_LIMIT = 32 << 20
+"""More weights than this go in a file of their own, which is far quicker to write and to load."""
+_INLINE = 1 << 16
+"""Shape inference reads small tensors, and cannot read them from another file."""
 
 
 @dataclass(frozen=True)
@@ -26,16 +29,19 @@ class Graph:
         apart = sum(tensor.nbytes for tensor in tensors) > _ONE_FILE_LIMIT or any(
             isinstance(tensor, ir.ExternalTensor) for tensor in tensors
         )
-        ir.save(model, path, external_data=f"{path.name}.data" if apart else None)
+        data = f"{path.name}.data" if apart else None
+        ir.save(model, path, external_data=data, size_threshold_bytes=_INLINE)
         return cls(path)
 
-    def load(self) -> ir.Model:
-        """A copy that the caller may change."""
-        return ir.load(self.path, format="protobuf")
+    def editable(self) -> ir.Model:
+        """A copy that the caller may change. It shares the weights' memory."""
+        return self.model.clone()
 
     @cached_property
     def model(self) -> ir.Model:
-        return self.load()
+        model = ir.load(self.path, format="protobuf")
+        model.graph.sort()  # ONNX Runtime takes nodes in any order.
+        return model
 
     @property
     def opset(self) -> int | None:

@@ -13,7 +13,7 @@ from pytest_convert.spec.tensor import Array
 
 def exposing(graph: Graph, path: Path) -> Graph:
     """The graph with every tensor that it computes among its outputs."""
-    model = graph.load()
+    model = graph.editable()
     for node in model.graph:
         if not any(word in node.op_type for word in ("Sequence", "Optional", "If", "Loop")):
             model.graph.outputs.extend(
@@ -57,7 +57,7 @@ def part(
     graph: Graph, cut: Collection[str], ends: Sequence[str], seen: Mapping[str, Array], path: Path
 ) -> Graph:
     """What computes `ends`, taking any of `cut` as inputs. `seen` gives dtypes and ranks."""
-    model = graph.load()
+    model = graph.editable()
     named = ir.convenience.create_value_mapping(model.graph)
     needed = ancestors([named[name] for name in ends], cut)
     read = {value.name for node in needed for value in operands(node)} | set(ends)

@@ -14,7 +14,7 @@ def in_export(monkeypatch, damage):
 
     def damaged(self, arrays, path, *watch):
         graph, caught = export(self, arrays, path, *watch)
-        damage(model := graph.load())
+        damage(model := graph.editable())
         return Graph.save(model, path), caught
 
     monkeypatch.setattr(Exporter, "__call__", damaged)
@@ -25,7 +25,7 @@ def in_conversion(monkeypatch, damage):
     repair = conversion._repair
 
     def damaged(graph, allowed, path):
-        damage(model := graph.load())
+        damage(model := graph.editable())
         return repair(Graph.save(model, path.with_name("damaged.onnx")), allowed, path)
 
     monkeypatch.setattr(conversion, "_repair", damaged)

@@ -38,7 +38,7 @@ def test_onnxsim_is_blamed_when_it_freezes_a_dim(check, ort, monkeypatch):
     simplify = subject.simplify
 
     def freezing(job, graph):
-        faults.frozen_batch(model := simplify(job, graph).load())
+        faults.frozen_batch(model := simplify(job, graph).editable())
         return Graph.save(model, job.scratch())
 
     monkeypatch.setattr(subject, "simplify", freezing)
@@ -110,7 +110,7 @@ def test_paddle_lite(check, monkeypatch):
     prepare = PaddleLite.prepare
 
     def damaged(self, graph, folder, repairs):
-        faults.wrong_weight(model := graph.load())
+        faults.wrong_weight(model := graph.editable())
         return prepare(self, Graph.save(model, folder.with_name("damaged.onnx")), folder, repairs)
 
     monkeypatch.setattr(PaddleLite, "prepare", damaged)

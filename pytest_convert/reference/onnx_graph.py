@@ -103,7 +103,7 @@ class GraphReference:
         self, name: str, change: Callable[[ir.Model], None], arrays: Arrays
     ) -> list[Array] | None:
         if name not in self._sessions:
-            change(model := self._graph.load())
+            change(model := self._graph.editable())
             self._sessions[name] = plain_session(self._job, Graph.save(model, self._job.scratch()))
         try:
             return self._sessions[name].run(arrays)
