@@ -7,7 +7,7 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ def convert(target: Paddle, graph: Graph, folder: Path, repairs: Sequence[str]) 
     store = cache.Cache(root) if root else None
     flags = {k: v for k, v in os.environ.items() if k.startswith(("FLAGS_", "PYTHONPATH"))}
     python = target.converter_python
-    installed = [target.toolchain.installed(python), target.toolchain.versions, ir.__version__]
+    installed = [target.toolchain.installed(python), target.toolchain.installed()]
     key = cache.key(graph.digest, target.name, repairs, _own_code(), python, installed, flags)
     note = store.fetch(key, folder) if store else None
     if note is None:
@@ -78,10 +78,17 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
     return {"program": program, "renamed": renamed, "repairs": applied, "notes": notes}
 
 
-def plain_folder() -> tempfile.TemporaryDirectory[str]:
+@contextlib.contextmanager
+def plain_folder() -> Iterator[str]:
     """X2Paddle pastes its output folder's path into code as well, so it gets one with no quote."""
     plain = re.fullmatch(r"[\w/. -]+", tempfile.gettempdir())
-    return tempfile.TemporaryDirectory(prefix="x2paddle-", dir=None if plain else "/tmp")
+    with tempfile.TemporaryDirectory(prefix="x2paddle-", dir=None if plain else "/tmp") as folder:
+        try:
+            yield folder
+        except (StageError, OSError):
+            files.require_room(Path(folder).parent)
+            raise
+        files.require_room(Path(folder).parent)
 
 
 def _repair(graph: Graph, allowed: Sequence[str], path: Path) -> tuple[Graph, list[str]]:
@@ -141,13 +148,4 @@ def cause(target: Target, error: RemoteError) -> str:
 
 @functools.cache
 def _own_code() -> str:
-    package = Path(__file__).parent
-    parts = (
-        "conversion.py",
-        "remote/x2paddle_run.py",
-        "remote/kernels/*.py",
-        "repairs/*.py",
-        "targets/paddle*.py",
-    )
-    shaping = [path for part in parts for path in package.glob(part)]
-    return files.digest(sorted(shaping))
+    return files.digest(sorted(Path(__file__).parent.rglob("*.py")))

@@ -9,12 +9,13 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from pytest_convert.errors import UsageError
+from pytest_convert.errors import SetupError, UsageError
 
 
 def _beside(path: Path) -> Path:
@@ -50,6 +51,18 @@ def building(folder: Path) -> Iterator[Path]:
             old.rename(folder)
         shutil.rmtree(partial, ignore_errors=True)
         shutil.rmtree(old, ignore_errors=True)
+
+
+def require_room(folder: Path) -> None:
+    """On a full disk tools fail, and Paddle cuts its weights short without a word."""
+    try:
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(os.urandom(1 << 18))
+    except OSError as error:
+        raise SetupError(
+            f"cannot write in {folder} ({error.strerror}): free some space, or point TMPDIR at "
+            "a disk with room for a few copies of the model"
+        ) from None
 
 
 def digest(paths: Iterable[Path]) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from pytest_convert import keep, known
+from pytest_convert import files, keep, known
 from pytest_convert.compare.judge import Verdict
 from pytest_convert.diagnose import diagnose
 from pytest_convert.diagnose.inquiry import Inquiry
@@ -53,6 +53,8 @@ def check(job: Job, subject: Subject) -> Result:
                 cell.progress(f"shrinking {name}'s failure")
                 oracle.require_repeatable(first)
                 failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
+        if failures:
+            files.require_room(cell.folder)
         course.remember(failure.case for failure in failures.values())
 
         for target in job.targets:

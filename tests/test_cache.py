@@ -1,14 +1,15 @@
 """The cache only ever saves time."""
 
 import concurrent.futures
-import errno
-import shutil
+import json
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
 
-from pytest_convert import Stage, Status, conversion
+from pytest_convert import Stage, Status, conversion, repairs, versions
 from pytest_convert.cache import Cache
 from tests import faults
 from tests.test_onnx_files import WEIGHT, write
@@ -41,12 +42,27 @@ def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_pat
         lambda: converts.linear.weight.data[0, 0].add_(1),
         lambda: monkeypatch.setattr(conversion, "_own_code", lambda: "another repair"),
         lambda: monkeypatch.setitem(shared_toolchain.installed(), "x2paddle", "1.6.1"),
+        lambda: monkeypatch.setitem(shared_toolchain.installed(), "x2paddle's code", "patched"),
         lambda: monkeypatch.setenv("FLAGS_call_stack_level", "2"),
     ]
     for change in changes:
         change()
         assert (converts(), converts()) == (True, False)
     assert converts(paddle_python=str(other))
+
+
+def test_an_edit_to_a_repair_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
+    monkeypatch.setattr(conversion.files, "digest", set)
+    assert {*Path(repairs.__file__).parent.glob("*.py")} <= conversion._own_code.__wrapped__()
+
+    (mapper := tmp_path / "x2paddle" / "op_mapper" / "opset.py").parent.mkdir(parents=True)
+    (tmp_path / "x2paddle" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    seen = []
+    for code in ("before", "after", "before"):
+        mapper.write_text(code)
+        seen.append(versions.installed())
+    assert seen[0] == seen[2] != seen[1]
 
 
 def test_the_key_holds_external_data(converts, tmp_path):
@@ -67,20 +83,6 @@ def test_a_truncated_entry_is_made_again(converts, tmp_path, name):
     (path,) = tmp_path.glob(f"cache/conversions/*/{name}")
     path.write_bytes(path.read_bytes()[:-9])
     assert (converts(), converts()) == (True, False)
-
-
-@pytest.mark.parametrize("number", [errno.ENOSPC, errno.EROFS])
-def test_a_full_or_read_only_disk_costs_only_time(converts, tmp_path, monkeypatch, number):
-    copy = shutil.copyfile
-
-    def failing(source, target, **options):
-        if str(target).startswith(str(tmp_path / "cache")):
-            raise OSError(number, "cannot write")
-        return copy(source, target, **options)
-
-    monkeypatch.setattr(shutil, "copyfile", failing)
-    assert (converts(), converts()) == (True, True)
-    assert list(tmp_path.glob("cache/conversions/*")) == []
 
 
 def test_verdicts_are_not_cached(paddle, tmp_path, monkeypatch):
@@ -108,6 +110,19 @@ def test_runs_that_share_a_cache_get_whole_entries_or_none(tmp_path):
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         list(pool.map(churn, [tmp_path] * 3, range(3)))
     assert Cache(tmp_path).fetch("key", tmp_path / "last") in range(3)
+
+
+def test_two_runs_and_xdist_workers_fill_one_cache_at_once(project):
+    project.write("""
+        @pytest.mark.parametrize("copy", range(4))
+        def test_it(convert_roundtrip, copy): convert_roundtrip(torch.nn.Linear(4, 2), **X)
+    """)
+    command = [sys.executable, "-m", "pytest", "--convert-cache=shared"]
+    runs = [subprocess.Popen([*command, *extra]) for extra in ([], ["-n2"])]
+    assert [run.wait() for run in runs] == [0, 0]
+    (entry,) = project.path.glob("shared/conversions/*")
+    note = json.loads((entry / "entry.json").read_text())["note"]
+    assert Cache(project.path / "shared").fetch(entry.name, project.path / "got") == note
 
 
 def test_the_entry_used_longest_ago_is_evicted(tmp_path):

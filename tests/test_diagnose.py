@@ -11,7 +11,7 @@ import torch
 
 from models_zoo import bigru, bilstm, carn, dense
 from pytest_convert import Stage, Status, Tool
-from pytest_convert.diagnose import divergence
+from pytest_convert.diagnose import cures, divergence
 from pytest_convert.diagnose.pattern import in_words
 from tests import faults
 from tests.cases import CASES
@@ -84,6 +84,24 @@ def test_the_settings_that_a_failure_names_do_fix_it(paddle):
     assert paddle(case.build(), **given).fixed_by_settings == {"onednn": False}
     outcome = paddle(case.build(), settings={"paddle": {"onednn": False}}, **given)
     assert (outcome.status, outcome.settings) == (Status.PASSED, {"onednn": False})
+
+
+def two_faults(x):
+    """X2Paddle refuses the one outright. The other shows only at odd sizes."""
+    return torch.nn.functional.avg_pool2d(x, 2, ceil_mode=True).tanh().tan()
+
+
+def test_a_cure_holds_beyond_the_first_inputs(paddle):
+    given = {"opset": 11, "examples": 30, **CASES["avgpool_ceil_divisor"].arguments}
+    fixed_by = paddle(Lambda(two_faults), **given).fixed_by
+    assert fixed_by == ("pooling", "missing-ops")
+    assert paddle(Lambda(two_faults), repairs=fixed_by, **given).status is Status.PASSED
+
+
+def test_repairs_that_were_not_tried_apart_are_named(paddle, monkeypatch):
+    monkeypatch.setattr(cures, "_MOST_BYTES", 0)
+    outcome = paddle(Lambda(torch.tan), inputs={"x": ("n",)}, examples=2)
+    assert outcome.clues == ("the model is too large to try it without missing-ops",)
 
 
 def test_an_error_in_the_diagnosis_leaves_the_failure(paddle, monkeypatch):

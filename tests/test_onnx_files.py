@@ -1,13 +1,15 @@
 """convert_onnx: existing files, and Paddle models that the user's own pipeline made."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 import torch
 
-from pytest_convert import Input, Stage, Status, Tool, UsageError
+from pytest_convert import Input, Stage, Status, Tool, UsageError, graph
+from tests import faults
 from tests.cases import CASES
 
 WEIGHT = np.linspace(-1, 1, 1200, dtype=np.float32).reshape(4, 300)
@@ -23,10 +25,10 @@ def write(path, *, ir=8, opset=13, axis="batch", weight=WEIGHT, **saving):
     ]
     inputs = [tensor("x", axis, 4)] + [tensor("w", 4, 300)] * (ir < 4)
     weights = [onnx.numpy_helper.from_array(weight, "w")]
-    graph = onnx.helper.make_graph(nodes, "g", inputs, [tensor("y", axis, 300)], weights)
+    made = onnx.helper.make_graph(nodes, "g", inputs, [tensor("y", axis, 300)], weights)
     opsets = [onnx.helper.make_opsetid("", opset)]
     path.parent.mkdir(exist_ok=True)
-    onnx.save(onnx.helper.make_model(graph, ir_version=ir, opset_imports=opsets), path, **saving)
+    onnx.save(onnx.helper.make_model(made, ir_version=ir, opset_imports=opsets), path, **saving)
     return path
 
 
@@ -51,6 +53,27 @@ def test_files_of_every_kind(check, tmp_path, kind):
     assert [(o.message, o.covered.ranges) for o in result.targets.values()] == [
         (None, {"batch": (1, 32)})
     ] * 2
+
+
+def test_nodes_out_of_order(ort, tmp_path):
+    model = onnx.load(path := write(tmp_path / "m.onnx"))
+    model.graph.node.reverse()
+    onnx.save(model, path)
+    assert ort(path, examples=4).status is Status.PASSED
+
+
+def test_weights_too_large_for_one_file_reach_x2paddle_and_a_reproducer(
+    paddle, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(graph, "_ONE_FILE_LIMIT", 0)
+    monkeypatch.setattr(graph, "_INLINE", 0)
+    path = write(tmp_path / "m.onnx")
+    faults.in_conversion(monkeypatch, lambda model: None)
+    assert paddle(path, examples=2).status is Status.PASSED
+    faults.in_conversion(monkeypatch, faults.wrong_weight)
+    outcome = paddle(path, {"keep": tmp_path / "kept"}, examples=2)
+    (weight,) = onnx.load(Path(outcome.reproducer, "model.onnx")).graph.initializer
+    assert np.array_equal(onnx.numpy_helper.to_array(weight), WEIGHT)
 
 
 def test_a_module_as_the_reference_shows_a_stale_file(ort, tmp_path):

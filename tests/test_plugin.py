@@ -269,3 +269,13 @@ def test_a_long_cell_shows_that_it_is_alive(capfd, monkeypatch):
     with heartbeat.watching("a cell"):
         while "a cell: still running" not in (printed := capfd.readouterr().err):
             assert not printed
+
+
+@pytest.mark.parametrize("enabled", [True, False])
+def test_the_garbage_collector_is_left_as_it_was(project, enabled):
+    project.pytester.makeconftest(f"import gc; gc.{'enable' if enabled else 'disable'}()")
+    project.write(f"import gc\ndef test_it(convert_roundtrip): assert gc.isenabled() is {enabled}")
+    try:
+        project.run(ORT).assert_outcomes(passed=1)
+    finally:
+        gc.enable()

@@ -1,5 +1,6 @@
 """A crash is a result, and leaves nothing behind."""
 
+import contextlib
 import os
 import signal
 import subprocess
@@ -7,7 +8,16 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
+
+from pytest_convert import Status
+from pytest_convert.targets import Artifact, OnnxRuntime
+from pytest_convert.targets.session import Session
+from pytest_convert.toolchain import Options, Toolchain
+from tests.cases import CASES
+from tests.conftest import ORT
+from tests.test_onnx_files import write
 
 # Stands in for a broken converter or runtime: it strikes where a worker meets a graph with a Sin.
 SABOTAGE = """
@@ -37,6 +47,11 @@ PLACES = {
     "load": (("load", "session.py"), "b'.sin' in open(frame.f_locals['path'], 'rb').read()"),
     "run": (("run", "session.py"), "'x2paddle_angle' in frame.f_locals['names']"),
 }
+ONNX_RUNTIME = {
+    "load": (("load", "session.py"), "b'Sin' in open(frame.f_locals['path'], 'rb').read()"),
+    "run": (("run", "session.py"), "'angle' in frame.f_locals['names']"),
+    "unload": (("unload", "session.py"), "'angle' in frame.f_globals['_loaded'][0].inputs"),
+}
 ACTIONS = {
     "segfault": ("os.kill(os.getpid(), signal.SIGSEGV)", "crashed with SIGSEGV"),
     "kill": ("os.kill(os.getpid(), signal.SIGKILL)", "crashed with SIGKILL"),
@@ -51,8 +66,8 @@ TESTS = """
 """
 
 
-def sabotage(project, monkeypatch, stage, action):
-    place, condition = PLACES[stage]
+def sabotage(project, monkeypatch, stage, action, places=PLACES):
+    place, condition = places[stage]
     source = SABOTAGE.format(place=place, condition=condition, action=action)
     folder = project.pytester.mkdir("sabotage")
     (folder / "sitecustomize.py").write_text(source)
@@ -94,6 +109,57 @@ def test_a_broken_tool_fails_its_own_cell(project, monkeypatch, stage, action):
     assert (targets["onnxruntime"]["status"], targets["paddle"]["stage"]) == ("passed", stage)
     assert ACTIONS[action][1] in targets["paddle"]["cause"]
     assert survivors(project) == []
+
+
+@pytest.mark.parametrize("step", ONNX_RUNTIME)
+def test_onnx_runtime_killed_at_any_step_fails_its_own_cell(project, monkeypatch, step):
+    sabotage(project, monkeypatch, step, ACTIONS["kill"][0], ONNX_RUNTIME)
+    project.run(ORT, "--convert-diagnosis=off").assert_outcomes(failed=1, passed=1)
+
+    outcome = project.report["cells"][0]["targets"]["onnxruntime"]
+    assert (outcome["stage"], "SIGKILL" in outcome["cause"]) == (
+        step.replace("unload", "run"),
+        True,
+    )
+    assert survivors(project) == []
+
+
+@pytest.fixture
+def sessions(tmp_path):
+    """Makes sessions of one small model, with a fork server of their own."""
+    with contextlib.closing(Toolchain(Options())) as toolchain:
+        target, artifact = OnnxRuntime(toolchain), Artifact(write(tmp_path / "m.onnx"))
+        yield lambda: Session(target, artifact, "cpu", {})
+
+
+def rows(session, count):
+    return len(session.run({"x": np.ones((count, 4), np.float32)})[0])
+
+
+def test_an_answer_that_nobody_waited_for_is_never_the_next_inputs(sessions):
+    with sessions() as session:
+        session.submit({"x": np.ones((1, 4), np.float32)})
+        assert rows(session, 2) == 2
+
+
+def test_a_killed_fork_server_harms_no_session(sessions):
+    with sessions() as old, sessions() as new:
+        assert rows(old, 1) == 1
+        server = old.target.server()._process
+        server.kill()
+        server.wait()
+        assert (rows(old, 2), rows(new, 3)) == (2, 3)
+        old.close()
+        assert rows(new, 4) == 4
+        new.close()
+        assert rows(new, 5) == 5
+
+
+def test_a_corrupted_heap_does_not_reach_later_cells(paddle):
+    case = CASES["pad_opset9_corrupts_heap"]
+    for opset, status in ((9, Status.FAILED), (11, Status.PASSED)) * 2:
+        outcome = paddle(case.build(), {"diagnosis": False}, opset=opset, **case.arguments)
+        assert outcome.status is status
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)

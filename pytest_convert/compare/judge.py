@@ -136,7 +136,10 @@ class Expected:
         if want.dtype.kind != "f":
             return 0, excused
         typical, coarsest = self._typical(index), self._calibration.survey.coarsest
-        allowed = tolerance.allowance(want, None, typical)
+        allowed, decides = (
+            tolerance.allowance(want, None, typical),
+            self._calibration.survey.decides,
+        )
         noise = np.zeros(want.shape)
         for count in range(9 if want.size < FEW else 3):
             if not ((error > allowed / self._ease) & ~excused).any():
@@ -152,6 +155,8 @@ class Expected:
                 # Zeros and repeats can leave a model dividing rounding errors by each other.
                 # Ordinary inputs get no such excuse, so noise can never hide a fault.
                 excused = excused | tolerance.unstable(want, gap, typical, coarsest)
+            elif not decides and (error > tolerance.cap(want, typical, coarsest)).any():
+                break  # No further noise could excuse it.
         return allowed, excused
 
     def _typical(self, index: int) -> float:

@@ -40,10 +40,14 @@ def allowance(
     return np.maximum(floor, np.minimum(FACTOR * measured, limit))
 
 
+def cap(values: Array, typical: float, coarsest: str | None) -> Any:
+    """The most that any noise can make the allowed error."""
+    return _limit(values, _scale(values, typical)[0], coarsest)
+
+
 def unstable(values: Array, noise: Array, typical: float, coarsest: str | None) -> Array:
     """The elements whose own noise is more than the tolerance may ever allow for."""
-    limit = _limit(values, _scale(values, typical)[0], coarsest)
-    return np.asarray(~(noise * (FACTOR / 4) <= limit))
+    return np.asarray(~(noise * (FACTOR / 4) <= cap(values, typical, coarsest)))
 
 
 def typical_scale(values: Array) -> float:

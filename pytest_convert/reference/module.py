@@ -44,7 +44,7 @@ class ModuleReference:
         threads = torch.get_num_threads()
         try:
             # The targets run meanwhile, and torch's threads spin while they wait for a core.
-            torch.set_num_threads(max(1, min(threads, (os.cpu_count() or 1) - 2)))
+            torch.set_num_threads(max(1, min(threads, _own_cores() - 2)))
             cudnn.allow_tf32 = matmul.allow_tf32 = False
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
@@ -164,3 +164,7 @@ class ModuleReference:
             raise Rejected(describe(error)) from error
         # An output may be a view of a buffer that the next run overwrites.
         return {name: to_array(tensor).copy() for name, tensor in outputs.items()}
+
+
+def _own_cores() -> int:
+    return (os.cpu_count() or 1) // int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))

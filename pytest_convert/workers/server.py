@@ -48,7 +48,10 @@ def serve(descriptor: int, modules: list[str]) -> NoReturn:
 def _stop(pid: int) -> int:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(pid, signal.SIGKILL)
-    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    try:
+        return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    except ChildProcessError:  # It was forked by the server before this one, which was killed.
+        return -signal.SIGKILL
 
 
 def _work(channel: socket.socket, log: int) -> NoReturn:
