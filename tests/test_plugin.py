@@ -1,5 +1,6 @@
 """The plugin, driven as a user drives it."""
 
+import gc
 import shlex
 import subprocess
 import sys

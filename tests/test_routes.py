@@ -92,6 +92,7 @@ def test_dygraph_checks_values_and_gradients(check, monkeypatch):
 
 def test_dygraph_says_which_parameters_the_export_folded(check):
     model = torch.nn.Sequential(torch.nn.Conv2d(1, 2, 1), torch.nn.BatchNorm2d(2))
+    model(torch.randn(4, 1, 2, 2))  # The export would merge fresh statistics with the weights.
     given = {"targets": "paddle-dygraph", "inputs": {"x": ("n", 1, 2, 2)}, "examples": 2}
     outcome = only(check(model, **given))
     assert (outcome.status, "folded 0.weight" in outcome.notes[0]) == (Status.PASSED, True)

@@ -156,10 +156,9 @@ def test_a_killed_fork_server_harms_no_session(sessions):
 
 
 def test_a_corrupted_heap_does_not_reach_later_cells(paddle):
-    case = CASES["pad_opset9_corrupts_heap"]
-    for opset, status in ((9, Status.FAILED), (11, Status.PASSED)) * 2:
-        outcome = paddle(case.build(), {"diagnosis": False}, opset=opset, **case.arguments)
-        assert outcome.status is status
+    for case in [CASES["pad_opset9_corrupts_heap"], CASES["control_conv1d"]] * 2:
+        outcome = paddle(case.build(), {"diagnosis": False}, opset=case.opset, **case.arguments)
+        assert outcome.status is (Status.PASSED if case.control else Status.FAILED)
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=str)
