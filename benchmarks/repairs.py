@@ -54,11 +54,8 @@ def latency(toolchain: Toolchain, folder: Path, result: Result) -> float | None:
     """The repaired model's latency over the stock conversion's, where that one runs at all."""
     import onnx
 
-    target, graph, outcome = (
-        BUILT_IN["paddle"](toolchain),
-        Graph(result.artifacts["onnx"]),
-        result.targets["paddle"],
-    )
+    target, outcome = BUILT_IN["paddle"](toolchain), result.targets["paddle"]
+    graph = Graph(result.artifacts["onnx"])
     largest = sorted(result.artifacts["onnx"].parent.glob("test_data_set_*"))[-1]
     tensors = map(onnx.load_tensor, largest.glob("input_*.pb"))
     arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in tensors}

@@ -11,9 +11,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import onnx_ir as ir
-
-from pytest_convert import cache, files
+from pytest_convert import cache, files, unsafe_text
 from pytest_convert.errors import StageError, describe, one_line
 from pytest_convert.graph import Graph
 from pytest_convert.repairs import REPAIRS, names
@@ -58,14 +56,13 @@ def _convert(target: Paddle, graph: Graph, folder: Path, allowed: Sequence[str])
         call = functools.partial(worker.call, Stage.CONVERT, limit, folder=str(made))
         try:
             repaired, applied = _repair(graph, allowed, Path(scratch, "repaired.onnx"))
-            _refuse_unsafe_text(repaired.model)
+            unsafe_text.refuse(repaired)
             try:
                 unused = call("x2paddle_run.patch", repairs=applied)
                 applied = [name for name in applied if name not in unused]
                 notes = [reason for reason in unused.values() if reason]
                 call("x2paddle_run.convert", path=str(repaired.path.absolute()))
             except RemoteError as error:
-                error.raise_if_setup(target.converter_python)
                 if not target.can_do_without_inference(made):
                     raise StageError(Stage.CONVERT, cause(target, error)) from None
             program = target.collect(made, folder)
@@ -105,28 +102,6 @@ def _repair(graph: Graph, allowed: Sequence[str], path: Path) -> tuple[Graph, li
                 Stage.CONVERT, f"repair {repair.name} failed: {describe(error)}"
             ) from error
     return graph if model is graph.model else Graph.save(model, path), applied
-
-
-def _refuse_unsafe_text(model: ir.Model) -> None:
-    """X2Paddle writes names and string attributes into Python and runs it. Text stays text."""
-    for _, reason in names.unsafe(model):
-        raise StageError(Stage.CONVERT, reason)
-    for node in model.graph:
-        for attribute in node.attributes.values():
-            if not attribute.name.isidentifier():
-                raise StageError(
-                    Stage.CONVERT, f"the attribute name {attribute.name!r} is not safe"
-                )
-            if attribute.type in (ir.AttributeType.STRING, ir.AttributeType.STRINGS):
-                text = attribute.value
-                words = [text] if isinstance(text, (str, bytes)) else text
-                plain = r"[\w ,.>-]*" if node.op_type == "Einsum" else r"\w*"
-                if not all(isinstance(w, str) and re.fullmatch(plain, w) for w in words):
-                    raise StageError(
-                        Stage.CONVERT,
-                        f"attribute {attribute.name} of node {node.name!r} holds {text!r}, "
-                        "which is not safe in X2Paddle's Python code",
-                    )
 
 
 def nothing_written(log: str) -> StageError:

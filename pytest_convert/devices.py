@@ -31,7 +31,6 @@ def _probe(target: Target) -> None:
             patience = target.toolchain.options.patience
             worker.call(Stage.LOAD, patience, "session.probe_cuda", runtime=target.runtime)
         except RemoteError as error:
-            error.raise_if_setup(target.python)
             raise SetupError(target.explain(*error.chain[0])) from None
 
 

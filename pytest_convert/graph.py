@@ -60,10 +60,13 @@ class Graph:
     def output_names(self) -> list[str]:
         return [value.name or "" for value in self.model.graph.outputs]
 
+    def tensors(self) -> Iterator[ir.TensorProtocol]:
+        """Every weight and constant, those of subgraphs and functions too."""
+        return _tensors(self.model)
+
     @cached_property
     def data_files(self) -> list[str]:
-        tensors = _tensors(self.model)
-        return sorted({str(t.location) for t in tensors if isinstance(t, ir.ExternalTensor)})
+        return sorted({str(t.location) for t in self.tensors() if isinstance(t, ir.ExternalTensor)})
 
     @property
     def size(self) -> int:
@@ -86,7 +89,7 @@ class Graph:
     def numbers(self) -> set[int]:
         """The whole numbers in the graph that could be sizes: faults tend to sit beside them."""
         found: set[int] = set()
-        for tensor in _tensors(self.model):
+        for tensor in self.tensors():
             found.update(tensor.shape.numpy())
             if tensor.size <= 8 and tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32):
                 found.update(tensor.numpy().ravel().tolist())

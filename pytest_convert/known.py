@@ -12,6 +12,7 @@ from pytest_convert.results import Outcome, Stage, Status
 T = TypeVar("T", str, int)
 
 DEVICES = ("cpu", "cuda")
+EXPORTERS = ("legacy", "dynamo")
 DEFAULT_TARGETS = ("onnxruntime", "paddle")
 
 
@@ -37,7 +38,7 @@ class KnownFailure:
     def __post_init__(self) -> None:
         require_known("stage", listed(self.stage), map(str, Stage))
         require_known("device", listed(self.devices), DEVICES)
-        require_known("exporter", listed(self.exporter), ("legacy", "dynamo"))
+        require_known("exporter", listed(self.exporter), EXPORTERS)
         if not all(isinstance(opset, int) for opset in listed(self.opsets)):
             raise UsageError(f"convert_xfail takes opsets as numbers, not {self.opsets!r}")
 

@@ -72,17 +72,19 @@ class Ladder:
         graph, target = self._subject.graph, self._target
         if target.name in self._subject.artifacts:
             yield self._subject.artifacts[target.name]
-            return
-        if not target.reads_onnx:
+        elif not target.reads_onnx:
             try:
                 yield target.prepare_module(self._subject, self._job.scratch())
             except StageError as error:
                 self.refusal = error
-            return
-        if not isinstance(graph, Graph):
+        elif isinstance(graph, Graph):
+            yield from self._repaired(graph, allowed if target.converts else ())
+        else:
             self.refusal = graph
-            return
-        allowed = allowed if target.converts else ()
+
+    def _repaired(self, graph: Graph, allowed: Sequence[str]) -> Iterator[Artifact]:
+        """The conversions, and then each of them under each setting that a repair offers."""
+        target = self._target
         fitting = [REPAIRS[name] for name in allowed if REPAIRS[name].applies(graph.model)]
         sets = [[name for name in allowed if not REPAIRS[name].settings]]
         if len(allowed) == len(REPAIRS):  # "auto" leaves alone what converts as it is.
@@ -100,8 +102,9 @@ class Ladder:
             wanted = repair.settings or {}
             usable = wanted and wanted.keys() <= target.settings.keys() - own.keys()
             for artifact in made if usable else ():
-                repairs, notes = (
-                    [*artifact.repairs, repair.name],
-                    [*artifact.notes, f"deploy it with the settings {wanted}"],
+                yield replace(
+                    artifact,
+                    repairs=(*artifact.repairs, repair.name),
+                    notes=(*artifact.notes, f"deploy it with the settings {wanted}"),
+                    settings=wanted,
                 )
-                yield replace(artifact, repairs=tuple(repairs), notes=tuple(notes), settings=wanted)

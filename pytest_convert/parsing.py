@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from pytest_convert.errors import UsageError, require_known
-from pytest_convert.known import DEVICES
+from pytest_convert.known import DEVICES, EXPORTERS
 from pytest_convert.results import Sizes
 
 OPSETS = range(7, 21)
@@ -89,5 +89,5 @@ def writable_file(path: Path) -> Path:
 
 
 def exporters(text: str) -> tuple[str, ...]:
-    found = names("exporter", text, ("legacy", "dynamo", "both"))
-    return ("legacy", "dynamo") if "both" in found else found
+    found = names("exporter", text, (*EXPORTERS, "both"))
+    return EXPORTERS if "both" in found else found

@@ -27,12 +27,20 @@ class Stage(_Word):
     VALUES = "values"
 
 
+COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
+"""The stages at which a target has given outputs."""
+
+
 class Status(_Word):
     PASSED = "passed"
     FAILED = "failed"
     XFAILED = "xfailed"
     XPASSED = "xpassed"
     SKIPPED = "skipped"
+
+
+UNEXPECTED = (Status.FAILED, Status.XPASSED)
+"""The statuses that fail a test."""
 
 
 class Tool(_Word):
@@ -188,7 +196,7 @@ class Result:
     @property
     def ok(self) -> bool:
         statuses = {outcome.status for outcome in self.targets.values()}
-        return statuses.isdisjoint([Status.FAILED, Status.XPASSED]) and not self.regressions
+        return statuses.isdisjoint(UNEXPECTED) and not self.regressions
 
     def to_json(self) -> dict[str, Any]:
         """The cell's entry in the JSON report: only dicts, lists, strings and numbers."""

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Mapping
 
 from pytest_convert import files, keep, known
-from pytest_convert.compare.judge import Verdict
 from pytest_convert.diagnose import diagnose
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.gate.cell import Gate
@@ -23,40 +23,12 @@ from pytest_convert.subject import Subject
 def check(job: Job, subject: Subject) -> Result:
     cell, oracle, course = job.cell, subject.oracle, Course(job, subject)
     gate = Gate(job, subject, course)
-    trials: dict[str, Trial] = {}
-    failures: dict[str, Failure] = {}
-    outcomes: dict[str, Outcome] = {}
     with contextlib.ExitStack() as sessions:
         ladders = {t.name: Ladder(job, subject, course, t, sessions) for t in job.targets}
-        for name, ladder in ladders.items():
-            cell.progress(f"preparing {name}")
-            ladder.start()
+        trials = _search(job, ladders, course, gate)
+        failures = _failures(job, ladders, course, gate)
 
-        # Side by side first, so that the reference is computed once for all of them.
-        started = [ladder.trial for ladder in ladders.values() if ladder.trial]
-        gate.replay(started)
-        course.run(started)
-        for name, ladder in ladders.items():
-            ladder.climb()
-            ladder.audit()
-            if ladder.trial is not None:
-                trials[name] = ladder.trial
-            elif error := ladder.refusal:
-                failures[name] = Failure(
-                    None, Verdict.of(error), repairs=error.repairs, tool=error.tool
-                )
-        gate.replay(trials.values())
-        course.require_substance()
-
-        for name, trial in trials.items():
-            if (first := trial.first_failure) is not None:
-                cell.progress(f"shrinking {name}'s failure")
-                oracle.require_repeatable(first)
-                failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
-        if failures:
-            files.require_room(cell.folder)
-        course.remember(failure.case for failure in failures.values())
-
+        outcomes: dict[str, Outcome] = {}
         for target in job.targets:
             if (name := target.name) not in failures:
                 outcomes[name] = passed(trials[name])
@@ -76,3 +48,42 @@ def check(job: Job, subject: Subject) -> Result:
         )
         result = gate.judge(result, trials)
     return with_messages(job, keep.artifacts(job, subject, trials, result))
+
+
+def _search(
+    job: Job, ladders: Mapping[str, Ladder], course: Course, gate: Gate
+) -> dict[str, Trial]:
+    """Each target that has something to load, run until it fails or has passed everything."""
+    for name, ladder in ladders.items():
+        job.cell.progress(f"preparing {name}")
+        ladder.start()
+    # Side by side first, so that the reference is computed once for all of them.
+    started = [ladder.trial for ladder in ladders.values() if ladder.trial]
+    gate.replay(started)
+    course.run(started)
+    for ladder in ladders.values():
+        ladder.climb()
+        ladder.audit()
+    trials = {name: ladder.trial for name, ladder in ladders.items() if ladder.trial}
+    gate.replay(trials.values())
+    course.require_substance()
+    return trials
+
+
+def _failures(
+    job: Job, ladders: Mapping[str, Ladder], course: Course, gate: Gate
+) -> dict[str, Failure]:
+    """Each target's failure, at the smallest input that shows it."""
+    failures = {}
+    for name, ladder in ladders.items():
+        if (trial := ladder.trial) is None:
+            assert ladder.refusal is not None
+            failures[name] = Failure.before_any_input(ladder.refusal)
+        elif (first := trial.first_failure) is not None:
+            job.cell.progress(f"shrinking {name}'s failure")
+            trial.oracle.require_repeatable(first)
+            failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
+    if failures:
+        files.require_room(job.cell.folder)
+    course.remember(failure.case for failure in failures.values())
+    return failures

@@ -24,7 +24,6 @@ def simplify(job: Job, graph: Graph) -> Graph | StageError:
             worker.call(Stage.CONVERT, toolchain.options.patience, "onnxsim_run.simplify", **paths)
             return Graph(output)
         except RemoteError as error:
-            error.raise_if_setup(sys.executable)
             cause = one_line(": ".join(error.chain[0]))
         except StageError as error:
             cause = error.cause

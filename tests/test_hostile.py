@@ -46,6 +46,22 @@ def test_a_string_attribute_stays_text(paddle, tmp_path):
     assert (outcome.stage, (tmp_path / "ran").exists()) == (Stage.CONVERT, False)
 
 
+@pytest.mark.parametrize("repairs", [None, "auto"])
+def test_a_tensor_of_strings_stays_text(paddle, tmp_path, repairs):
+    model = onnx.load(path := one_node(tmp_path / "m.onnx", "Resize", ["x", "none", "none", "to"]))
+    code = f"len(open('{tmp_path}/ran', 'w').name)".encode()
+    model.graph.initializer.append(onnx.helper.make_tensor("none", onnx.TensorProto.FLOAT, [0], []))
+    model.graph.initializer.append(
+        onnx.helper.make_tensor("to", onnx.TensorProto.STRING, [4], [code] * 4)
+    )
+    model.opset_import[0].version = 11
+    onnx.save(model, path)
+    keep = {"keep": tmp_path / "kept"}
+    outcome = paddle(path, keep, reference=torch.nn.Identity(), repairs=repairs, examples=2)
+    assert ("'to' holds text" in outcome.cause, outcome.reproducer) == (True, None)
+    assert not (tmp_path / "ran").exists()
+
+
 def test_odd_paths_and_test_ids(project, monkeypatch):
     folder = project.pytester.mkdir("my 模型's")
     monkeypatch.setenv("TMPDIR", str(folder))

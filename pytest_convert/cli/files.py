@@ -32,9 +32,7 @@ def register(commands: Any) -> None:
     check.add_argument("--targets", default=",".join(DEFAULT_TARGETS), help="default: %(default)s")
     check.add_argument("--keep", type=Path, metavar="DIR", help="keep models and reproducers")
     check.add_argument("--print-test", action="store_true", help="print this as a test, and stop")
-    check.set_defaults(
-        run=run_check,
-    )
+    check.set_defaults(run=run_check)
     convert = commands.add_parser("convert", help="convert to Paddle; write it only if it passes")
     convert.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
     convert.set_defaults(run=run_convert, targets="paddle", keep=None)

@@ -136,10 +136,8 @@ class Expected:
         if want.dtype.kind != "f":
             return 0, excused
         typical, coarsest = self._typical(index), self._calibration.survey.coarsest
-        allowed, decides = (
-            tolerance.allowance(want, None, typical),
-            self._calibration.survey.decides,
-        )
+        decides = self._calibration.survey.decides
+        allowed = tolerance.allowance(want, None, typical)
         noise = np.zeros(want.shape)
         for count in range(9 if want.size < FEW else 3):
             if not ((error > allowed / self._ease) & ~excused).any():

@@ -59,7 +59,7 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         if cure.untried:
             clues.append(f"the model is too large to try it without {', '.join(cure.untried)}")
     if site is not None:
-        node = ask("the node's source", lambda: sources.Sources(inquiry).describe(site))
+        node = ask("the node's source", lambda: sources.describe(inquiry, site))
         found = replace(found, node=node)
     if inquiry.job.kept is not None:
         folder = ask("a reproducer", lambda: reproducer.write(inquiry, found.tool, site))

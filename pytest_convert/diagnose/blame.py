@@ -5,10 +5,8 @@ from __future__ import annotations
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.repairs import select
-from pytest_convert.results import Diagnosis, Stage, Tool
+from pytest_convert.results import COMPARED, Diagnosis, Stage, Tool
 from pytest_convert.targets.session import Session
-
-_COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
 
 
 def suspect(inquiry: Inquiry) -> Tool | str:
@@ -53,6 +51,6 @@ def blame(inquiry: Inquiry) -> Diagnosis:
     if again is not None and again.ok:
         clue = "with optimizations off this input passes, but others fail"
         return Diagnosis(target.optimizer, clues=(clue,))
-    if again is not None and again.stage is not verdict.stage and again.stage in _COMPARED:
+    if again is not None and again.stage is not verdict.stage and again.stage in COMPARED:
         return Diagnosis(target.tool, clues=(f"with optimizations off it runs, but {again.cause}",))
     return Diagnosis(target.tool or target.name)

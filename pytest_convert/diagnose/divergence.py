@@ -23,10 +23,9 @@ from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import all_values
 from pytest_convert.repairs import names
-from pytest_convert.results import Stage
+from pytest_convert.results import COMPARED, Stage
 from pytest_convert.spec.tensor import Array
 
-_COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
 _MOST_BYTES = 8 << 30
 """The budget: the weights that all the conversions of one search may go through."""
 
@@ -105,7 +104,7 @@ def shows_fault(inquiry: Inquiry, part: Graph, wanted: Sequence[Array], slack: f
             session.unload(limit)
     except StageError as error:
         return alike(Verdict.of(error), verdict)
-    if verdict.stage not in _COMPARED:
+    if verdict.stage not in COMPARED:
         return False
     # X2Paddle carries scalars as vectors of one. That is harmless until one is an output.
     strict = verdict.output is not None and not inquiry.expected.outputs[verdict.output].ndim

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert import surgery
+from pytest_convert import surgery, unsafe_text
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.judge import Verdict
 from pytest_convert.diagnose import divergence
@@ -67,7 +67,7 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
 
 def _may_run(inquiry: Inquiry) -> bool:
     """A script must not hand X2Paddle the text that the conversion refused to."""
-    return "not safe" not in inquiry.failure.verdict.cause
+    return unsafe_text.NOT_SAFE not in inquiry.failure.verdict.cause
 
 
 def _allowed(array: Array) -> Array:

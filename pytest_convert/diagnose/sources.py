@@ -77,39 +77,34 @@ def annotated(inquiry: Inquiry) -> Graph:
     return exporter(arrays, inquiry.job.scratch(), contextlib.nullcontext())[0]
 
 
-class Sources:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
+def describe(inquiry: Inquiry, site: Site) -> Node:
+    node, line = site.node, site.line
+    if node is not None and line is None:
+        twins = (n for n in annotated(inquiry).model.graph if n.name == node.name)
+        line = next(map(line_of, twins), None)
+    where = Node(source=str(line), code=line.code) if line else Node()
+    if node is None:
+        return where
+    name, module = node.name or node.outputs[0].name, _module(inquiry, node)
+    return replace(where, name=name, op=node.op_type, module=module)
 
-    def describe(self, site: Site) -> Node:
-        node, line = site.node, site.line
-        if node is not None and line is None:
-            twins = (n for n in annotated(self._inquiry).model.graph if n.name == node.name)
-            line = next(map(line_of, twins), None)
-        where = Node(source=str(line), code=line.code) if line else Node()
-        if node is None:
-            return where
-        name, module = node.name or node.outputs[0].name, self._module(node)
-        return replace(where, name=name, op=node.op_type, module=module)
 
-    def _module(self, node: ir.Node) -> str | None:
-        """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
-        if scopes := re.findall(
-            r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")
-        ):
-            return str(scopes[-2]) if scopes[1:] else ""
-        name = node.name or ""
-        model = getattr(self._inquiry.subject.oracle.reference, "model", None)
-        if model is None or not name.startswith("/"):
-            return None
-        modules, path = list(dict(model.named_modules())), ""
-        for scope in name.split("/")[1:-1]:
-            # A module's second call gets a number, and a list's item repeats the list's name.
-            endings = (f".{scope}", "." + re.sub(r"_\d+$", "", scope))
-            within = [module for module in modules if module.startswith(path) and module != path]
-            found = [m for ending in endings for m in within if f".{m}".endswith(ending)]
-            path = min(found, key=lambda module: module.count("."), default=path)
-        return path
+def _module(inquiry: Inquiry, node: ir.Node) -> str | None:
+    """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
+    if scopes := re.findall(r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")):
+        return str(scopes[-2]) if scopes[1:] else ""
+    name = node.name or ""
+    model = getattr(inquiry.subject.oracle.reference, "model", None)
+    if model is None or not name.startswith("/"):
+        return None
+    modules, path = list(dict(model.named_modules())), ""
+    for scope in name.split("/")[1:-1]:
+        # A module's second call gets a number, and a list's item repeats the list's name.
+        endings = (f".{scope}", "." + re.sub(r"_\d+$", "", scope))
+        within = [module for module in modules if module.startswith(path) and module != path]
+        found = [m for ending in endings for m in within if f".{m}".endswith(ending)]
+        path = min(found, key=lambda module: module.count("."), default=path)
+    return path
 
 
 def tracer_clues(caught: Sequence[warnings.WarningMessage]) -> list[str]:

@@ -141,11 +141,8 @@ class Tracing:
         from pytest_convert.diagnose.calls import Calls
         from pytest_convert.reference.module import ModuleReference
 
-        subject, calls, arrays = (
-            self._inquiry.subject,
-            Calls(keep_values),
-            self._signature.arrays(case),
-        )
+        subject, calls = self._inquiry.subject, Calls(keep_values)
+        arrays = self._signature.arrays(case)
         if self._traces and subject.exporter is not None:
             return subject.exporter(arrays, self._inquiry.job.scratch(), calls)[0], calls
         reference = subject.oracle.reference

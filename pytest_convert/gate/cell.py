@@ -128,10 +128,8 @@ class Gate:
 
     def _needed(self, name: str, applied: tuple[str, ...]) -> tuple[str, ...]:
         """A repair is applied wherever it fits. What matters is whether the model needs it."""
-        repairs, before = (
-            Repairs(self._job, self._subject, self._course, name),
-            self._before.get(name),
-        )
+        repairs = Repairs(self._job, self._subject, self._course, name)
+        before = self._before.get(name)
         if before and before.status == "passed" and not self._job.toolchain.options.update_baseline:
             if set(applied) <= set(before.repairs):
                 return applied

@@ -69,7 +69,6 @@ class Caller:
         known: list[KnownFailure],
     ) -> Result:
         __tracebackhide__ = True
-
         name = self._name(given.get("name"))
         try:
             result = self._check(make, source, kind.of(given), name, known)
@@ -91,23 +90,20 @@ class Caller:
         name: str | None,
         known: list[KnownFailure],
     ) -> Result:
-
         item, run = self._item, self._run
         run.require_own_options()
         with run.heartbeat.watching(item.nodeid) as progress:
-            folder = Path(tempfile.mkdtemp(dir=self._folder))
-            known = [*known, *known_failures(item)]
             cell = Cell(
-                item.nodeid,
-                name,
-                self._opset,
-                self._device,
-                folder,
-                self._exporter,
-                known,
-                self._command(),
-                progress,
-                self._family(),
+                id=item.nodeid,
+                name=name,
+                opset=self._opset,
+                device=self._device,
+                folder=Path(tempfile.mkdtemp(dir=self._folder)),
+                exporter=self._exporter,
+                known=[*known, *known_failures(item)],
+                command=self._command(),
+                progress=progress,
+                family=self._family(),
             )
             job = Job(run.toolchain, cell, arguments)
             if not job.targets:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from pytest_convert.job import Job
 from pytest_convert.reports.table import printable
 from pytest_convert.results import (
+    UNEXPECTED,
     UPSTREAM,
     Frozen,
     Outcome,
@@ -46,7 +47,7 @@ def summary(result: Result) -> str:
     """Every unexpected outcome of a cell. Targets that fail alike are told once."""
     told: dict[object, str] = {}
     for name, outcome in result.targets.items():
-        if outcome.status in (Status.FAILED, Status.XPASSED):
+        if outcome.status in UNEXPECTED:
             same = outcome.tool in UPSTREAM
             key = (str(outcome.sizes), outcome.draw, outcome.reason) if same else name
             if key not in told:

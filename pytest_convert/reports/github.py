@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pytest_convert.reports import markdown, table
 from pytest_convert.reports.document import Document
-from pytest_convert.results import Kind
+from pytest_convert.results import UNEXPECTED, Kind
 
 _SUMMARY_LIMIT = (1 << 20) - 1024
 
@@ -28,7 +28,7 @@ def error_commands(document: Document, root: Path, workspace: Path) -> Iterator[
         failures = {
             target: outcome["message"]
             for target, outcome in cell["targets"].items()
-            if outcome["status"] in ("failed", "xpassed")
+            if outcome["status"] in UNEXPECTED
         }
         for change in cell["changes"]:
             if Kind(change["kind"]).regression and not cell["accepted"]:

@@ -9,8 +9,7 @@ from importlib import resources
 
 from pytest_convert.reports import changes, plots, table
 from pytest_convert.reports.document import Document
-
-_BAD = ("failed", "xpassed")
+from pytest_convert.results import UNEXPECTED
 
 
 def render(legs: Mapping[str, Document]) -> str:
@@ -50,7 +49,7 @@ def _matrix(grid: table.Table) -> Iterator[str]:
     )
     yield "<tr><td>" + "".join(f"<th>{escape(target)}" for target in grid.targets) + "<tbody>"
     for label, entries in grid.rows.items():
-        kind = "bad" if any(entry.status in _BAD for entry in entries) else "fine"
+        kind = "bad" if any(entry.status in UNEXPECTED for entry in entries) else "fine"
         links = (
             f'<td><a class="{escape(e.status)}" href="#cell-{e.cell}">{escape(e.text)}</a>'
             if e.text
@@ -62,7 +61,7 @@ def _matrix(grid: table.Table) -> Iterator[str]:
 
 
 def _cell(number: int, leg: str, cell: table.Cell) -> str:
-    bad = any(outcome["status"] in _BAD for outcome in cell["targets"].values())
+    bad = any(outcome["status"] in UNEXPECTED for outcome in cell["targets"].values())
     heads, sections = [], []
     for target, outcome in cell["targets"].items():
         verdict = escape(f"{target}: {table.word(outcome)}")

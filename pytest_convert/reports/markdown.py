@@ -8,6 +8,7 @@ from html import escape
 
 from pytest_convert.reports import changes, table
 from pytest_convert.reports.document import Document
+from pytest_convert.results import UNEXPECTED
 
 
 def text(raw: str) -> str:
@@ -27,7 +28,7 @@ def render(legs: Mapping[str, Document]) -> str:
     heads = [f"{group} {target}" for group, target in zip(grid.groups, grid.targets, strict=True)]
     lines = [_row(["test", *map(text, heads)]), _row(["---"] * (len(heads) + 1))]
     for label, entries in grid.rows.items():
-        words = (f"**{e.text}**" if e.status in ("failed", "xpassed") else e.text for e in entries)
+        words = (f"**{e.text}**" if e.status in UNEXPECTED else e.text for e in entries)
         lines.append(_row([text(label), *words]))
     lines += ["", *(f"- {text(line)}" for line in grid.legend)]
     for leg, document in legs.items():

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.judge import Verdict
+from pytest_convert.errors import StageError
 from pytest_convert.results import Sizes, Stage, Tool
 from pytest_convert.search.plan import BUDGET
 from pytest_convert.search.trial import Trial
@@ -25,6 +26,10 @@ class Failure:
     repairs: tuple[str, ...] = ()
     tool: Tool | None = None
     """The tool at fault, where that needs no diagnosis."""
+
+    @classmethod
+    def before_any_input(cls, error: StageError) -> Failure:
+        return cls(None, Verdict.of(error), repairs=error.repairs, tool=error.tool)
 
 
 class Allowance:

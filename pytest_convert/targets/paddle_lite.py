@@ -57,18 +57,15 @@ class PaddleLite(Paddle):
         from pytest_convert.workers.client import RemoteError
 
         try:
-            artifact, limit = (
-                super().prepare(graph, folder, repairs),
-                self.toolchain.options.patience,
-            )
+            artifact = super().prepare(graph, folder, repairs)
         except StageError as error:
             if self.converter_python != self.python:
                 error.cause += f" (Paddle 2 may do better: install {_NEEDS} together)"
             raise
+        limit = self.toolchain.options.patience
         with contextlib.closing(self.server().fork()) as worker:
             try:
                 worker.call(Stage.LOAD, limit, "lite_session.optimize", path=str(artifact.path))
             except RemoteError as error:
-                error.raise_if_setup(self.python)
                 raise StageError(Stage.LOAD, self.explain(*error.chain[0])) from None
         return replace(artifact, path=artifact.path.with_suffix(".nb"))

@@ -44,7 +44,6 @@ class PyTorch2Paddle(Paddle):
                 )
                 worker.receive(Stage.CONVERT)
             except RemoteError as error:
-                error.raise_if_setup(self.python)
                 raise StageError(Stage.CONVERT, cause(self, error)) from None
             if (program := self.collect(Path(made), folder)) is None:
                 raise nothing_written(worker.log)

@@ -124,5 +124,4 @@ class Session:
         try:
             yield
         except RemoteError as error:
-            error.raise_if_setup(self.target.python)
             raise StageError(stage, self.target.explain(*error.chain[0])) from None

@@ -18,6 +18,7 @@ from pytest_convert.errors import SetupError, StageError, one_line
 from pytest_convert.results import Stage
 from pytest_convert.workers import wire
 
+_BOOT = str(Path(__file__).with_name("boot.py"))
 _START_LIMIT = 300
 _ENVIRONMENT = {
     "ORT_DISABLE_TELEMETRY": "1",
@@ -35,29 +36,19 @@ class RemoteError(Exception):
         self.chain = [(kind, message) for kind, message in chain]
         self.log = log
 
-    def raise_if_setup(self, python: str) -> None:
-        """A missing package or GPU is no fault of the model's conversion."""
-        kind, message = self.chain[0]
-        if kind == "NoDevice":
-            raise SetupError(message)
-        if kind in ("ImportError", "ModuleNotFoundError") and "onnx.mapping" not in message:
-            raise SetupError(
-                f"{python} cannot import what it needs: {one_line(message)}. Install it"
-            )
-
 
 class ForkServer:
     """One interpreter with its libraries imported. It starts in the background."""
 
     def __init__(self, python: str, preload: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._command = (python, str(Path(__file__).with_name("boot.py")))
+        self.python = python
         self._preload = preload
         self._environment = {**os.environ, **_ENVIRONMENT, **environment}
         self._process: subprocess.Popen[bytes] | None = None
 
     def twin(self) -> ForkServer:
         """Another server like this one, for the caller to close."""
-        return ForkServer(self._command[0], self._preload, self._environment)
+        return ForkServer(self.python, self._preload, self._environment)
 
     def start(self) -> None:
         if self._process is not None and self._process.poll() is None:
@@ -68,7 +59,7 @@ class ForkServer:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         with theirs:
             self._process = subprocess.Popen(
-                [*self._command, str(theirs.fileno()), *self._preload],
+                [self.python, _BOOT, str(theirs.fileno()), *self._preload],
                 env=self._environment,
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
@@ -100,7 +91,7 @@ class ForkServer:
             if not isinstance(error, (OSError, EOFError)):
                 raise
             raise SetupError(
-                f"{self._command[0]} died or hung while importing its libraries: "
+                f"{self.python} died or hung while importing its libraries: "
                 f"repair that installation. It printed: {printed or 'nothing'}"
             ) from None
         return Worker(self, pid, ours, log)
@@ -154,9 +145,18 @@ class Worker:
     def receive(self, stage: Stage) -> tuple[Any, list[NDArray[Any]]]:
         with self._watching(stage):
             reply, arrays = wire.receive(self._channel)
-        if "errors" in reply:
-            raise RemoteError(reply["errors"], self.log)
-        return reply["value"], arrays
+        if "errors" not in reply:
+            return reply["value"], arrays
+        # A missing package or GPU is no fault of the model's conversion.
+        kind, message = reply["errors"][0]
+        if kind == "NoDevice":
+            raise SetupError(message)
+        if kind in ("ImportError", "ModuleNotFoundError") and "onnx.mapping" not in message:
+            python = self._server.python
+            raise SetupError(
+                f"{python} cannot import what it needs: {one_line(message)}. Install it"
+            )
+        raise RemoteError(reply["errors"], self.log)
 
     @property
     def log(self) -> str:
