@@ -58,7 +58,11 @@ def test_loading_the_plugin_imports_no_framework():
     assert "pytest_convert.plugin.run" not in loaded
 
 
-def test_a_project_that_does_not_convert_starts_no_process(pytester, monkeypatch):
+@pytest.mark.parametrize(
+    "selection", [["test_plain.py"], ["-k", "plain"], ["test_mixed.py::test_plain"]], ids=str
+)
+def test_a_run_that_does_not_convert_starts_no_process(pytester, monkeypatch, selection):
     monkeypatch.setattr(subprocess.Popen, "__init__", lambda *_, **__: pytest.fail("a process"))
-    pytester.makepyfile("def test_plain(): pass")
-    pytester.runpytest_inprocess().assert_outcomes(passed=1)
+    plain = "def test_plain(): pass"
+    pytester.makepyfile(test_plain=plain, test_mixed=f"{plain}\ndef test_it(convert_onnx): pass")
+    assert pytester.runpytest_inprocess(*selection).ret == pytest.ExitCode.OK

@@ -90,12 +90,11 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, o
         return (yield)
     from pytest_convert import imports
 
-    activate(collector.config).start_workers()
+    run = activate(collector.config)
+    if not run.filtered and not any("::" in arg for arg in collector.config.args):
+        run.start_workers()  # Otherwise that waits until a test that converts is selected.
     with imports.uncollected():
-        report = yield
-        if not collector.config.option.collectonly:
-            imports.preload(["pytest_convert.plugin.caller", "pytest_convert.search.draws"])
-    return report
+        return (yield)
 
 
 def _has_converting_test(path: Path) -> bool:

@@ -15,14 +15,12 @@ from pytest_convert.gate.summary import Comparison, Scope
 from pytest_convert.plugin.run import Run
 from pytest_convert.reports import changes, table
 
-_FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
-
 
 class GateReporter:
     def __init__(self, run: Run, path: Path) -> None:
         self._run, self._path, self._options = run, path, run.toolchain.options
         self._finished: dict[str, str] = {}
-        self._whole = not any(run.config.getoption(name, None) for name in _FILTERS)
+        self._whole = not run.filtered
 
     def pytest_deselected(self) -> None:
         self._whole = False

@@ -12,7 +12,7 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import parsing, zoo
+from pytest_convert import imports, parsing, zoo
 from pytest_convert.errors import SetupError, UsageError, require_known
 from pytest_convert.plugin import flags, options
 from pytest_convert.plugin.heartbeat import Heartbeat
@@ -20,6 +20,7 @@ from pytest_convert.targets import Target
 from pytest_convert.toolchain import Options, Toolchain
 
 RUN = pytest.StashKey["Run"]()
+_FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
 
 
 @contextlib.contextmanager
@@ -79,6 +80,10 @@ class Run:
             seed = baseline.seed
         seed = random.SystemRandom().randrange(100_000) if seed is None else seed
         return replace(given, seed=seed, baseline=baseline, gpu=self._shared.get("gpu"))
+
+    @property
+    def filtered(self) -> bool:
+        return any(self.config.getoption(name, None) for name in _FILTERS)
 
     @property
     def targets(self) -> list[Target]:
@@ -144,6 +149,8 @@ class Run:
                 with usage_errors():
                     self.require_own_options()
             self.start_workers()
+            if not self.config.option.collectonly:
+                imports.preload(["pytest_convert.plugin.caller", "pytest_convert.search.draws"])
 
     def start_workers(self) -> None:
         for target in () if self.config.option.collectonly else self.targets:
