@@ -1,0 +1,23 @@
+"""What a release wrote for `stored/suite.py` opens whole. These files are never written again."""
+
+import shutil
+from pathlib import Path
+
+from pytest_convert.cli import main
+from tests.conftest import ORT
+
+STORED = Path(__file__).with_name("stored")
+
+
+def test_a_baseline_of_format_1(project):
+    shutil.copy(STORED / "suite.py", project.path / "test_it.py")
+    project.run(
+        ORT, f"--convert-baseline={STORED / 'baseline-1.json'}", "--rootdir=."
+    ).assert_outcomes(passed=1, xfailed=1)
+    assert (project.report["gate"]["compared"], project.report["gate"]["changes"]) == (2, [])
+
+
+def test_a_report_of_format_1(capsys):
+    assert main(["report", str(STORED / "report-1.json"), "--format=html", "--check"]) == 0
+    page = capsys.readouterr().out
+    assert ("1 passed" in page, "1 xfailed" in page, page.count("<svg")) == (True, True, 4)
