@@ -14,7 +14,7 @@ import uuid
 from pathlib import Path
 
 from benchmarks.speed.commands import files, reports, versions
-from benchmarks.speed.timing import PYTEST, in_turns, measured, seconds
+from benchmarks.speed.timing import PYTEST, core_seconds, in_turns, measured, seconds
 
 SUITE = [*PYTEST, "benchmarks/speed/suite.py", "--convert-examples=25"]
 SCRIPT = [sys.executable, "-m", "benchmarks.speed.script"]
@@ -23,18 +23,19 @@ SCRIPT = [sys.executable, "-m", "benchmarks.speed.script"]
 def scripts(folder: Path) -> None:
     report, cached = str(folder / "ten.json"), [*SUITE, f"--convert-cache={folder}"]
     seconds([*cached, f"--convert-json={report}"])
-    times = in_turns(
-        {
-            "(a) a process for each cell": [*SCRIPT, report, "process"],
-            "(b) one tuned process": [*SCRIPT, report, "tuned"],
-            "plugin, empty cache": [*SUITE, "--convert-cache=off"],
-            "plugin, cached": cached,
-            "plugin, cached, -n 2": [*cached, "-n2"],
-        }
-    )
+    commands = {
+        "(a) a process for each cell": [*SCRIPT, report, "process"],
+        "(b) one tuned process": [*SCRIPT, report, "tuned"],
+        "plugin, empty cache": [*SUITE, "--convert-cache=off"],
+        "plugin, cached": cached,
+        "plugin, cached, -n 2": [*cached, "-n2"],
+    }
+    times = in_turns(commands)
     a, b, *_ = times.values()
     for name, taken in times.items():
         print(f"{name:30}{taken:6.1f} s {a / taken:5.2f}x (a) {b / taken:5.2f}x (b)")
+    for name in list(commands)[1:4]:
+        print(f"{name:30}{core_seconds(commands[name]):6.1f} core-seconds")
 
 
 def idle(folder: Path) -> None:

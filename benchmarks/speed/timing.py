@@ -29,6 +29,13 @@ def seconds(command: list[str], status: int = 0, **variables: str) -> float:
     return time.perf_counter() - begun
 
 
+def core_seconds(command: list[str]) -> float:
+    """The processor time of a command and of all that it starts."""
+    before = os.times()
+    seconds(command)
+    return sum(os.times()[2:4]) - sum(before[2:4])
+
+
 def measured(command: list[str], **variables: str) -> tuple[float, float]:
     """Seconds, and the peak in MiB of the proportional set size of every process that it starts."""
     token, begun, peak = uuid.uuid4().hex, time.perf_counter(), 0
