@@ -19,7 +19,7 @@ class Architecture:
     def pretrained(self):
         import transformers
 
-        return getattr(transformers, self.head).from_pretrained(self.checkpoint)
+        return getattr(transformers, self.head).from_pretrained(self.checkpoint).float()
 
     def small(self):
         import transformers

@@ -101,6 +101,11 @@ def test_a_scripted_model(ort):
     assert (outcome.status, outcome.tolerance) == (Status.PASSED, "perturbation")
 
 
+def test_a_bfloat16_model_is_told_how_to_become_float32(ort):
+    with pytest.raises(UsageError, match=r"output 0: .*bfloat16.*`model.float\(\)`"):
+        ort(torch.nn.Embedding(4, 2).bfloat16(), inputs={"ids": Input(("n",), "int64", 0, 3)})
+
+
 def test_samples_alone(ort):
     samples = [{"x": np.ones((2, 3))}, {"x": torch.zeros(40, 3)}]
     outcome = ort(torch.nn.Tanh(), inputs={"x": ("n", 3)}, samples=samples, examples=0)

@@ -163,7 +163,7 @@ class ModuleReference:
         except Exception as error:
             raise Rejected(describe(error)) from error
         # An output may be a view of a buffer that the next run overwrites.
-        return {name: to_array(tensor).copy() for name, tensor in outputs.items()}
+        return {name: to_array(tensor, f"output {name}").copy() for name, tensor in outputs.items()}
 
 
 def _own_cores() -> int:

@@ -140,9 +140,9 @@ def is_shape(value: Any) -> bool:
     )
 
 
-def to_array(value: Any) -> Array:
+def to_array(value: Any, name: str = "a tensor") -> Array:
     if hasattr(value, "detach"):
-        dtype_of("a tensor", value.dtype)
+        dtype_of(name, value.dtype)
         value = value.detach().cpu().numpy()
     return np.asarray(value)
 
@@ -157,6 +157,7 @@ def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
         pass
     raise UsageError(
         f"{name}: cannot check dtype {text}. Use float16, float32, float64, bool or an integer type"
+        + ", as `model.float()` does" * ("bfloat16" in text)
     )
 
 
