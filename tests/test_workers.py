@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from pytest_convert import Status
 from pytest_convert.targets import Artifact, OnnxRuntime
 from pytest_convert.targets.session import Session
 from pytest_convert.toolchain import Options, Toolchain
+from pytest_convert.workers.client import Worker
 from tests.cases import CASES
 from tests.conftest import ORT
 from tests.test_onnx_files import write
@@ -140,6 +142,16 @@ def test_an_answer_that_nobody_waited_for_is_never_the_next_inputs(sessions):
     with sessions() as session:
         session.submit({"x": np.ones((1, 4), np.float32)})
         assert rows(session, 2) == 2
+
+
+def test_a_first_run_gets_longer_for_a_model_that_was_slow_to_load(sessions, monkeypatch):
+    limits, send = [], Worker.send
+    monkeypatch.setattr(Worker, "send", lambda w, *a, **k: limits.append(a[1]) or send(w, *a, **k))
+    monkeypatch.setattr(f"{Session.__module__}.time", Mock(monotonic=iter([0, 4]).__next__))
+    with sessions() as session:
+        for _ in range(2):
+            session.run({"x": np.ones((1, 4), np.float32)}, 60)
+    assert limits == [600, 260, 60]
 
 
 def test_a_killed_fork_server_harms_no_session(sessions):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,12 @@ from pytest_convert.workers.client import ForkServer, RemoteError, Worker
 
 if TYPE_CHECKING:
     from pytest_convert.spec.tensor import Array, Arrays
+
+_PLANNING = 50
+"""A first run may take this many times as long as the load did, on top of its own limit.
+
+Paddle plans a graph's execution in its first run, and takes minutes over a deep one.
+"""
 
 
 class Session:
@@ -33,6 +40,7 @@ class Session:
         self._worker: Worker | None = None
         self._inputs: list[str] | None = None
         self._running = False
+        self._started = self._first_run = 0.0
 
     def __enter__(self) -> Session:
         return self
@@ -50,6 +58,7 @@ class Session:
             self.close()
         if not self.loaded:
             self._worker, self._inputs = self._server.fork(), None
+            self._started = time.monotonic()
             self._worker.send(
                 Stage.LOAD,
                 self._options.patience,
@@ -72,6 +81,8 @@ class Session:
             except BaseException:
                 self.close()
                 raise
+            loading = time.monotonic() - self._started
+            self._first_run = min(_PLANNING * loading, self._options.patience)
         return self._worker, self._inputs
 
     def submit(self, arrays: Arrays, limit: float | None = None) -> None:
@@ -90,7 +101,8 @@ class Session:
         if strangers := [name for name in names if name not in arrays]:
             cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
             raise StageError(Stage.LOAD, cause)
-        limit = self._options.timeout or limit or self._options.patience
+        limit = self._options.timeout or (limit or self._options.patience) + self._first_run
+        self._first_run = 0.0
         self._running = True
         worker.send(Stage.RUN, limit, function, [arrays[n] for n in names], names=inputs, **more)
 
