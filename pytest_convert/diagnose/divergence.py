@@ -24,6 +24,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import all_values
 from pytest_convert.repairs import names
 from pytest_convert.results import COMPARED, Stage
+from pytest_convert.search.trial import FURTHER_RUNS
 from pytest_convert.spec.tensor import Array
 
 _MOST_BYTES = 8 << 30
@@ -40,6 +41,8 @@ def site(inquiry: Inquiry) -> Site | None:
     needed = surgery.ancestors(outputs if verdict.output is None else [outputs[verdict.output]])
     live = surgery.varying(model)
     nodes = [n for n in model.graph if n in needed and n.outputs[0].name in live]
+    if len(nodes) == 1 and verdict.died:
+        return Site(nodes[0])
     if inquiry.graph.size * len(nodes).bit_length() > _MOST_BYTES:
         return None
 
@@ -100,11 +103,13 @@ def shows_fault(inquiry: Inquiry, part: Graph, wanted: Sequence[Array], slack: f
         if verdict.stage is Stage.CONVERT:
             return False
         with inquiry.session(artifact) as session:
-            outputs = session.run(inquiry.values, limit)
+            # A corrupted heap shows by chance: as a crash some runs later, or as a wrong answer.
+            for _ in range(1 + FURTHER_RUNS * verdict.died):
+                outputs = session.run(inquiry.values, limit)
             session.unload(limit)
     except StageError as error:
         return alike(Verdict.of(error), verdict)
-    if verdict.stage not in COMPARED:
+    if verdict.stage not in COMPARED and not verdict.died:
         return False
     # X2Paddle carries scalars as vectors of one. That is harmless until one is an output.
     strict = verdict.output is not None and not inquiry.expected.outputs[verdict.output].ndim

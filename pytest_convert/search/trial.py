@@ -14,7 +14,7 @@ from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array
 from pytest_convert.targets.session import Session
 
-_FURTHER_RUNS = 3
+FURTHER_RUNS = 3
 Answer = Sequence[Array] | StageError
 
 
@@ -42,7 +42,7 @@ class Trial:
         # The crash is the fault to report, since what it answers is a matter of chance.
         limit = self.oracle.time_limit(case.sizes)
         try:
-            for _ in range(0 if verdict.ok else _FURTHER_RUNS):
+            for _ in range(0 if verdict.ok else FURTHER_RUNS):
                 self.session.run(self.oracle.arrays(case), limit)
             self.session.unload(limit)
         except StageError as error:
