@@ -5,15 +5,13 @@ python -m benchmarks.speed [scripts] [idle] [failure] [scale] [memory] [files] [
 
 from __future__ import annotations
 
-import contextlib
 import json
 import sys
 import tempfile
-import time
-import uuid
 from pathlib import Path
 
 from benchmarks.speed.commands import files, reports, versions
+from benchmarks.speed.failures import failure
 from benchmarks.speed.timing import PYTEST, core_seconds, in_turns, measured, seconds
 
 SUITE = [*PYTEST, "benchmarks/speed/suite.py", "--convert-examples=25"]
@@ -43,45 +41,6 @@ def idle(folder: Path) -> None:
     plain = [sys.executable, "-m", "pytest", str(folder / "test_plain.py")]
     times = in_turns({"with": plain, "without": [*plain, "-p", "no:pytest_convert.plugin"]}, 21)
     print(f"a run that does not convert: {1000 * (times['with'] - times['without']):.0f} ms added")
-
-
-def failure(folder: Path) -> None:
-    """The same cell failing and passing, with its conversions cached. Start-up is left out."""
-    from models_zoo.carn import CarnM
-    from pytest_convert.toolchain import Options, Toolchain
-    from tests import engine
-    from tests.cases import CASES
-
-    pool, window = CASES["avgpool_ceil_divisor"], CASES["window_padding_branch"]
-    image = {"inputs": {"x": ("batch", 3, "h", "w")}, "kwargs": {"scale": 2}, "opset": 11}
-    pairs = {
-        "a fault of oneDNN": (
-            pool.build(),
-            {**pool.arguments, "opset": 11},
-            {"settings": {"paddle": {"onednn": False}}},
-        ),
-        "a frozen branch": (
-            window.build(),
-            window.arguments,
-            {"assume": lambda s: s["length"] % 4 == 0},
-        ),
-        "CARN-M, unrepaired": (CarnM(), image, {"repairs": ["depth-to-space"]}),
-    }
-    with contextlib.closing(Toolchain(Options(cache=folder))) as toolchain:
-        for name, (model, given, cure) in pairs.items():
-            times = []
-            for extra in ({}, cure) * 2:
-                begun = time.perf_counter()
-                result = engine.check(
-                    toolchain, folder, model, id=uuid.uuid4().hex, **given, **extra
-                )
-                assert result.ok == bool(extra)
-                times.append(time.perf_counter() - begun)
-            first, _, failing, passing = times
-            print(
-                f"{name}: fails in {failing:.2f} s ({first:.2f} s uncached), "
-                f"passes in {passing:.2f} s: {failing / passing:.1f}x"
-            )
 
 
 def scale(folder: Path) -> None:
