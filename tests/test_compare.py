@@ -9,6 +9,7 @@ from pytest_convert import Input, Stage, Status
 from pytest_convert.compare.judge import difference
 from pytest_convert.compare.tolerance import Explicit
 from pytest_convert.oracle import Oracle
+from pytest_convert.reference.modes import Widen
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.spec import binding
@@ -179,6 +180,23 @@ def test_other_precisions_still_catch_faults(ort, monkeypatch, dtype, factor):
     faults.in_export(monkeypatch, lambda model: faults.wrong_weight(model, "2.weight", factor))
     model = mlp().to(getattr(torch, dtype))
     assert ort(model, inputs={"x": Input(("n", 16), dtype)}).stage is Stage.VALUES
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"),
+    [
+        (torch.nn.Conv2d, (5, 4, 128, 128)),
+        (torch.nn.Conv2d, (4, 256, 256)),
+        (torch.nn.Conv2d, (0, 4, 8, 8)),
+        (torch.nn.ConvTranspose1d, (2, 4, 1 << 17)),
+    ],
+)
+def test_a_large_convolution_is_widened_exactly(kind, shape):
+    model, x = kind(4, 6, 3, groups=2), torch.randn(shape)
+    with torch.no_grad():
+        with Widen():
+            widened = model(x)
+        torch.testing.assert_close(widened, model.double()(x.double()), atol=1e-13, rtol=0)
 
 
 def test_a_model_that_cannot_run_in_float64_gets_a_sound_tolerance(ort, monkeypatch):

@@ -13,6 +13,9 @@ from pytest_convert import nest
 from pytest_convert.reference import ELEMENT
 
 _NARROW = (torch.float16, torch.bfloat16, torch.float32)
+_CONVOLUTIONS = {f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3)}
+_UNFOLDED_AT_ONCE = 1 << 17
+"""Input values. A float64 convolution unfolds its whole batch into one buffer, slow to allocate."""
 
 
 class Mode(TorchFunctionMode):
@@ -78,6 +81,9 @@ class Widen(Mode):
             return args[0].double()
         if name != "view":
             args, kwargs = nest.replace((args, kwargs), torch.dtype, _wide_dtype)
+        if name in _CONVOLUTIONS and len(args) > 1 and args[0].ndim == args[1].ndim:
+            parts = args[0].chunk(1 + args[0].numel() // _UNFOLDED_AT_ONCE)
+            return torch.cat([func(part, *args[1:], **kwargs) for part in parts])
         result = func(*args, **kwargs)
         return _wide(result) if isinstance(result, torch.Tensor) else result
 
