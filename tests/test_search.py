@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from pytest_convert import Dim, Input, Stage, Status
+from pytest_convert.errors import StageError
 from pytest_convert.search.plan import BUDGET, Plan
 from pytest_convert.spec.space import Space
 from pytest_convert.targets.session import Session
@@ -95,6 +96,21 @@ def test_a_failure_is_tried_first_on_the_next_run(ort, tmp_path):
     assert ort(model, {"cache": cache}, examples=2, **given).status is Status.PASSED
     assert ort(model, {"cache": cache}, **given).sizes == {"n": 58}
     assert ort(model, {"cache": cache, "seed": 5}, examples=2, **given).sizes == {"n": 58}
+
+
+@pytest.mark.parametrize(("refusals", "flaky"), [(1, True), (99, False)])
+def test_a_load_that_fails_only_once_is_flaky_and_still_fails(ort, monkeypatch, refusals, flaky):
+    submit, loads = Session.submit, itertools.count()
+
+    def refusing(*given):
+        if next(loads) < refusals:
+            raise StageError(Stage.LOAD, "refused")
+        submit(*given)
+
+    monkeypatch.setattr(Session, "submit", refusing)
+    outcome = ort(torch.nn.Tanh(), inputs={"x": ("n",)})
+    assert (outcome.status, outcome.stage, outcome.flaky) == (Status.FAILED, Stage.LOAD, flaky)
+    assert ("flaky" in outcome.message) is flaky
 
 
 def test_a_failure_that_does_not_repeat_is_flaky_and_still_fails(ort, monkeypatch):

@@ -59,7 +59,8 @@ def smallest(trial: Trial, space: Space, first: Case) -> Failure:
     """Shrink, and confirm the result in a new process."""
     verdict, repairs = trial.verdicts[first], trial.session.artifact.repairs
     if verdict.hung or verdict.stage is Stage.LOAD:
-        return Failure(None if verdict.stage is Stage.LOAD else first, verdict, repairs=repairs)
+        flaky = not verdict.hung and trial.repeat(first).ok
+        return Failure(None if verdict.stage is Stage.LOAD else first, verdict, flaky, repairs)
     best = first if first.sample is not None else _shrink(trial, space, first)
     if first.sample is not None and first == trial.oracle.signature.example:
         # The test's `args` failed. Generated values usually fail there too, and those can shrink.
