@@ -15,6 +15,12 @@ def passed(trial: Trial) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
     costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
+    notes = [*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")]
+    if trial.replaced:
+        notes.append(
+            f"{trial.oracle.reference.title}'s own rounding was too large to judge "
+            f"{trial.replaced} of the inputs, so other values were checked at the same sizes"
+        )
     return Outcome(
         status=Status.PASSED,
         examples=len(trial.ran) - samples,
@@ -26,7 +32,7 @@ def passed(trial: Trial) -> Outcome:
         tolerance=trial.oracle.method,
         repairs=session.artifact.repairs,
         settings=dict(session.settings),
-        notes=(*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")),
+        notes=tuple(notes),
     )
 
 

@@ -1,6 +1,7 @@
 """The tolerance: no miss, and no false alarm."""
 
 import numpy as np
+import onnx_ir as ir
 import pytest
 import torch
 
@@ -8,6 +9,7 @@ from models_zoo import carn
 from pytest_convert import Input, Stage, Status
 from pytest_convert.compare.judge import difference
 from pytest_convert.compare.tolerance import Explicit
+from pytest_convert.gate import fingerprint
 from pytest_convert.oracle import Oracle
 from pytest_convert.reference.modes import Widen
 from pytest_convert.reference.module import ModuleReference
@@ -212,3 +214,64 @@ def test_atol_and_rtol_replace_the_tolerance(ort, monkeypatch):
     model, inputs = torch.nn.Linear(1, 3, bias=False), {"x": ("n", 1)}
     stages = [ort(model, inputs=inputs, rtol=rtol).stage for rtol in (0.011, {"0": 0.009})]
     assert stages == [None, Stage.VALUES]
+
+
+def steep(x):
+    """Magnifies rounding errors near 1/3, as a language model does on a rare token."""
+    return x + ((x / 3 - 1 / 9) * 1e6).clamp(-1, 1)
+
+
+def reciprocal_for_division(model):
+    """What a correct runtime may do. It moves some quotients by one rounding."""
+    for node in [node for node in model.graph if node.op_type == "Div"]:
+        inverse = ir.node("Reciprocal", [node.inputs[1]])
+        model.graph.insert_before(node, inverse)
+        node.op_type = "Mul"
+        node.replace_input_with(1, inverse.outputs[0])
+
+
+UP_TO_100 = {"inputs": {"x": ("n",)}, "dims": {"n": (1, 100)}}
+
+
+def on_the_slope(count):
+    return {"x": np.linspace(1 / 3 - 2e-6, 1 / 3 + 2e-6, count, dtype=np.float32)}
+
+
+@pytest.mark.parametrize("count", [8, 100])
+def test_an_input_on_which_the_model_is_unsteady_raises_no_alarm(ort, monkeypatch, count):
+    faults.in_export(monkeypatch, reciprocal_for_division)
+    outcome = ort(Lambda(steep), **UP_TO_100, samples=[on_the_slope(count)])
+    assert outcome.status is Status.PASSED
+    assert any("other values" in note for note in outcome.notes)
+
+
+def test_an_unsteady_input_does_not_hide_a_fault_at_its_sizes(ort, monkeypatch):
+    faults.in_export(monkeypatch, reciprocal_for_division)
+    model = Lambda(lambda x: steep(x) * (1.001 if x.shape[0] == 77 else 1))
+    outcome = ort(model, **UP_TO_100, samples=[on_the_slope(77)], example={"n": 5}, examples=2)
+    assert (outcome.stage, outcome.sizes) == (Stage.VALUES, {"n": 77})
+
+
+def test_a_model_that_is_unsteady_on_every_input_gets_no_pass(ort, monkeypatch):
+    faults.in_export(monkeypatch, reciprocal_for_division)
+    declared = Input((100,), low=1 / 3 - 2e-6, high=1 / 3 + 2e-6)
+    assert ort(Lambda(steep), inputs={"x": declared}).stage is Stage.VALUES
+
+
+@pytest.mark.parametrize(
+    ("shift", "unsteady"),
+    [([0.01, 0], True), ([0.01, 0.01], False), ([0.2, 0], False), ([NAN, 0], False)],
+)
+def test_only_an_elements_own_small_noise_makes_it_unsteady(shift, unsteady):
+    expected = expected_on(steep, [1 / 3 + 1e-6, 2])
+    verdict = expected.judge([expected.outputs[0] + np.float32(shift)])
+    assert (verdict.ok, verdict.unsteady) == (False, unsteady)
+
+
+@pytest.mark.parametrize("elsewhere", [0, 0.01])
+def test_an_unsteady_input_alone_does_not_move_the_reference(elsewhere):
+    def oracle(model):
+        return oracle_of(Lambda(model), **UP_TO_100, samples=[on_the_slope(8)])
+
+    before = fingerprint.take(oracle(lambda x: steep(x) + (0.01 if len(x) == 8 else elsewhere)))
+    assert bool(fingerprint.moved(oracle(steep), before)) is bool(elsewhere)

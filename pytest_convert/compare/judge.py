@@ -32,6 +32,8 @@ class Verdict:
     output: int | None = None
     hung: bool = False
     died: bool = False
+    unsteady: bool = False
+    """It failed only where the reference's own rounding moves the output about as far."""
 
     @classmethod
     def of(cls, error: StageError) -> Verdict:
@@ -79,7 +81,9 @@ class Expected:
             return Verdict(Stage.SHAPE, cause)
         verdicts = [self._judge(index, output) for index, output in enumerate(outputs)]
         if failed := [verdict for verdict in verdicts if not verdict.ok]:
-            return min(failed, key=lambda verdict: list(Stage).index(verdict.stage or Stage.VALUES))
+            return min(
+                failed, key=lambda v: (v.unsteady, list(Stage).index(v.stage or Stage.VALUES))
+            )
         return Verdict(error=max(v.error for v in verdicts), used=max(v.used for v in verdicts))
 
     def margin(self, outputs: Sequence[Array]) -> float:
@@ -109,9 +113,9 @@ class Expected:
 
         error = difference(want, got)
         allowed = self._calibration.explicit.allowance(name, want)
-        excused = np.zeros((), bool)
+        excused, noise = np.zeros((), bool), None
         if allowed is None:
-            allowed, excused = self._calibrate(index, error)
+            allowed, excused, noise = self._calibrate(index, error)
         if ((error > allowed) & ~excused).any():
             excused = excused | self._flipped(index, got, allowed, (error > allowed) & ~excused)
         if excused.any():
@@ -128,13 +132,17 @@ class Expected:
         )
         if (limit := np.broadcast_to(allowed, want.shape)[worst]) and math.isfinite(error[worst]):
             cause += f" (off by {error[worst]:.2g}, allowed {limit:.2g})"
-        return Verdict(Stage.VALUES, cause, float(error[worst]), float(used.max()), index)
+        reach = 0 if noise is None else tolerance.reach(want, noise, self._typical(index))
+        unsteady = bool(((used <= 1) | (error <= reach)).all())
+        return Verdict(
+            Stage.VALUES, cause, float(error[worst]), float(used.max()), index, unsteady=unsteady
+        )
 
-    def _calibrate(self, index: int, error: Array) -> tuple[Any, Array]:
-        """The allowed error, and the elements that cannot be judged on this input."""
+    def _calibrate(self, index: int, error: Array) -> tuple[Any, Array, Array | None]:
+        """The allowed error, the elements that cannot be judged on this input, and the noise."""
         want, excused = self.outputs[index], np.zeros((), bool)
         if want.dtype.kind != "f":
-            return 0, excused
+            return 0, excused, None
         typical, coarsest = self._typical(index), self._calibration.survey.coarsest
         decides = self._calibration.survey.decides
         allowed = tolerance.allowance(want, None, typical)
@@ -153,9 +161,9 @@ class Expected:
                 # Zeros and repeats can leave a model dividing rounding errors by each other.
                 # Ordinary inputs get no such excuse, so noise can never hide a fault.
                 excused = excused | tolerance.unstable(want, gap, typical, coarsest)
-            elif not decides and (error > tolerance.cap(want, typical, coarsest)).any():
-                break  # No further noise could excuse it.
-        return allowed, excused
+            elif not decides and (error > tolerance.farthest(want, typical, coarsest)).any():
+                break  # No further noise could explain it.
+        return allowed, excused, noise
 
     def _typical(self, index: int) -> float:
         typical = self._calibration.typical

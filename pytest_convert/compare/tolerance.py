@@ -50,6 +50,17 @@ def unstable(values: Array, noise: Array, typical: float, coarsest: str | None) 
     return np.asarray(~(noise * (FACTOR / 4) <= cap(values, typical, coarsest)))
 
 
+def farthest(values: Array, typical: float, coarsest: str | None) -> Any:
+    """A larger difference is never put down to rounding, however unsteady the model is."""
+    return np.maximum(cap(values, typical, coarsest), cap(values, typical, "float16"))
+
+
+def reach(values: Array, noise: Array, typical: float) -> Array:
+    """How far each element's own noise could carry it, were there no cap."""
+    limit = farthest(values, typical, None)
+    return np.asarray(np.minimum(FACTOR * np.where(noise <= limit, noise, 0), limit))
+
+
 def typical_scale(values: Array) -> float:
     """The size of an output's ordinary values, leaving out any huge fill values."""
     return float(np.min(_scale(values, 0.0)[0])) if values.size else 0.0

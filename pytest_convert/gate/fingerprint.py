@@ -32,12 +32,16 @@ def incomparable(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | Non
 
 def moved(oracle: Oracle, before: Mapping[str, Any]) -> str | None:
     """How the outputs differ from the recorded ones, judged as a target's would be."""
+    verdicts = {}
     for case, packed in zip(_cases(oracle), before["outputs"], strict=False):
         if expected := oracle.expected(case):
             now = [*expected.outputs, *[np.zeros(0)] * len(packed)]
-            verdict = expected.judge([_unpack(*pair) for pair in zip(packed, now, strict=False)])
-            if not verdict.ok:
-                return f"the baseline's {verdict.cause}{at(case.sizes)}"
+            recorded = [_unpack(*pair) for pair in zip(packed, now, strict=False)]
+            verdicts[case] = expected.judge(recorded)
+    held = any(verdict.ok for verdict in verdicts.values())
+    for case, verdict in verdicts.items():
+        if not verdict.ok and not (verdict.unsteady and held):
+            return f"the baseline's {verdict.cause}{at(case.sizes)}"
     return None
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 
@@ -12,9 +13,11 @@ from pytest_convert.oracle import Oracle
 from pytest_convert.results import Coverage, Stage
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array
+from pytest_convert.spec.values import ordinary_draw
 from pytest_convert.targets.session import Session
 
 FURTHER_RUNS = 3
+_STAND_INS = 3
 Answer = Sequence[Array] | StageError
 
 
@@ -23,6 +26,8 @@ class Trial:
         self.oracle, self.session = oracle, session
         self.verdicts: dict[Case, Verdict] = {}
         self.failed = False
+        self.replaced = 0
+        """How many inputs were too unsteady to judge, and passed with other values."""
         self._closest: tuple[float, Expected, Sequence[Array]] | None = None
 
     def check(self, case: Case) -> Verdict:
@@ -74,15 +79,32 @@ class Trial:
             return lambda: refusal
         return collect
 
-    def judge(self, case: Case, expected: Expected, answer: Answer) -> Verdict:
+    def judge(self, expected: Expected, answer: Answer) -> Verdict:
         if isinstance(answer, StageError):
-            verdict = Verdict.of(answer)
-        else:
-            verdict = expected.judge(answer)
-            if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
-                self._closest = verdict.used, expected, answer
-        self.record(case, verdict)
+            return Verdict.of(answer)
+        verdict = expected.judge(answer)
+        if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
+            self._closest = verdict.used, expected, answer
         return verdict
+
+    def settle(self, case: Case, unsteady: Verdict) -> Verdict:
+        """Let other values at the same sizes decide, under the same tolerance as ever."""
+        oracle = self.oracle
+        if not oracle.generates or not oracle.signature.space.allows(case.sizes):
+            return unsteady
+        for turn in range(1, _STAND_INS + 1):
+            # Every second round of draws has the same style of values.
+            other = Case(case.point, case.seed, case.draw + ordinary_draw(2 * turn))
+            if (expected := oracle.expected(other)) is None:
+                continue
+            verdict = self.judge(expected, self.submit(other)())
+            if verdict.ok:
+                self.replaced += 1
+                return verdict
+            if not verdict.unsteady:
+                self.record(other, verdict)
+                break
+        return unsteady
 
     @property
     def margin(self) -> float:
@@ -146,6 +168,12 @@ def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) ->
         if expected is None:
             continue
         for trial, answer in given.items():
-            if not trial.judge(case, expected, answer).ok and trial in answers:
+            if (verdict := trial.judge(expected, answer)).unsteady:
+                if trial in answers:  # Its next answer is on the way, and is kept.
+                    answers[trial] = functools.cache(answers[trial])
+                    answers[trial]()
+                verdict = trial.settle(case, verdict)
+            trial.record(case, verdict)
+            if not verdict.ok and trial in answers:
                 trial.session.close()  # It may be hanging on the input that it no longer needs.
         trials = [trial for trial in trials if trial.verdicts[case].ok]
