@@ -159,7 +159,7 @@ class Expected:
             allowed = tolerance.allowance(want, noise, typical, coarsest)
             if not self._ordinary:
                 # Zeros and repeats can leave a model dividing rounding errors by each other.
-                # Ordinary inputs get no such excuse, so noise can never hide a fault.
+                # An ordinary input is not excused: at most it is `unsteady`, and another decides.
                 excused = excused | tolerance.unstable(want, gap, typical, coarsest)
             elif not decides and (error > tolerance.farthest(want, typical, coarsest)).any():
                 break  # No further noise could explain it.

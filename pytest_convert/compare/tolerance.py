@@ -52,7 +52,7 @@ def unstable(values: Array, noise: Array, typical: float, coarsest: str | None) 
 
 def farthest(values: Array, typical: float, coarsest: str | None) -> Any:
     """A larger difference is never put down to rounding, however unsteady the model is."""
-    return np.maximum(cap(values, typical, coarsest), cap(values, typical, "float16"))
+    return cap(values, typical, "bfloat16" if coarsest == "bfloat16" else "float16")
 
 
 def reach(values: Array, noise: Array, typical: float) -> Array:
