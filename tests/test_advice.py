@@ -40,3 +40,15 @@ def test_a_size_that_stays_a_tensor_is_not_frozen(ort, convert):
     frozen = ort(Lambda(lambda x: x / convert(x.shape[0])), inputs={"x": ("n",)})
     assert (frozen.tool, f"{convert.__name__}()" in frozen.message) == (Tool.EXPORTER, True)
     assert ort(Lambda(lambda x: x / x.shape[0]), inputs={"x": ("n",)}).status is Status.PASSED
+
+
+def test_a_line_that_a_repair_handles_is_not_the_one_to_rewrite(paddle):
+    def forward(self, x):
+        return F.max_pool2d(self.norm(x), 2, stride=1, dilation=2)
+
+    model = Lambda(forward, norm=torch.nn.LayerNorm(6))
+    given = {"inputs": {"x": ("n", 2, 6, 6)}, "opset": 17}
+    stock, repaired = paddle(model, **given), paddle(model, repairs="auto", **given)
+    assert (stock.node.op, repaired.node.op) == ("LayerNormalization", "MaxPool")
+    assert 'repairs="auto"' in stock.message
+    assert ["write that line" in outcome.message for outcome in (stock, repaired)] == [False, True]

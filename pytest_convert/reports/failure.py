@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from pytest_convert.job import Job
+from pytest_convert.repairs import REPAIRS
 from pytest_convert.reports.table import printable
 from pytest_convert.results import (
     UNEXPECTED,
@@ -168,6 +169,9 @@ def _advice(job: Job, outcome: Outcome) -> str:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
     if outcome.tool is Tool.PYTORCH2PADDLE:
         return 'take the ONNX route: target paddle, with repairs="auto"'
+    if outcome.tool is Tool.X2PADDLE and len(job.repairs) < len(REPAIRS):
+        # A repair may fix this node, and leave a later one failing.
+        return 'no set of repairs passes: run it with repairs="auto" to see what they leave failing'
     if outcome.tool is Tool.X2PADDLE:
         return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
     if outcome.tool is None:
