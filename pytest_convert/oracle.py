@@ -7,11 +7,12 @@ import itertools
 import math
 from collections.abc import Hashable, Iterator
 
-import numpy as np
-
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.judge import FEW, Calibration, Expected
 from pytest_convert.errors import UsageError
+from pytest_convert.exercise import Exercise
+from pytest_convert.graph import Graph
+from pytest_convert.job import Job
 from pytest_convert.reference import Reference, Rejected, rejection
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.results import Sizes
@@ -37,13 +38,15 @@ class Oracle:
         self.arrays = functools.lru_cache(maxsize=2)(signature.arrays)
         arrays = self.arrays(signature.example)
         try:
-            survey = reference.survey(arrays)
+            survey = reference.variants().survey(arrays)
             answer = reference.run(arrays)
         except Rejected as error:
             raise rejection.explain(reference, signature, signature.example, str(error)) from None
         explicit.check(reference.output_names)
         self._elements = max(1, sum(array.size for array in arrays.values()))
-        self._shown: set[int] = set()
+        self.exercise = Exercise(reference, signature, generates)
+        self.notes: list[str] = []
+        """What every pass of this cell should say about how it was checked."""
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
         # The same test, the same weights and the same answer on the example: the same model.
         shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
@@ -53,6 +56,15 @@ class Oracle:
             survey, self._typical(), bool(self._precise(arrays)), explicit
         )
         self.require_repeatable(signature.example)
+
+    @classmethod
+    def of(
+        cls, job: Job, reference: Reference, signature: Signature, file: Graph | None = None
+    ) -> Oracle:
+        explicit = tolerance.Explicit(job.arguments.atol, job.arguments.rtol)
+        cell, shared = job.cell, job.toolchain.shared_outputs
+        family = cell.family and (cell.family, cell.name, cell.device)
+        return cls(reference, signature, explicit, job.examples != 0, shared, family)
 
     @property
     def method(self) -> str:
@@ -83,9 +95,7 @@ class Oracle:
             if not case.ordinary:
                 return None
             raise rejection.explain(self.reference, self.signature, case, str(error)) from None
-        for index, output in enumerate(outputs):
-            if case.ordinary and index not in self._shown and not np.isnan(output).all():
-                self._shown.add(index)
+        self.exercise.see(case, arrays, outputs)
         reruns = self._reruns(arrays)
         return Expected(self.reference, self.calibration, arrays, outputs, case.ordinary, reruns)
 
@@ -93,10 +103,12 @@ class Oracle:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
     def _precise(self, arrays: Arrays) -> list[Array]:
-        return self._shared.get("precise", arrays, lambda: self.reference.precise(arrays) or [])
+        return self._shared.get(
+            "precise", arrays, lambda: self.reference.variants().precise(arrays) or []
+        )
 
     def _perturbed(self, arrays: Arrays, number: int) -> list[Array]:
-        perturbed = self.reference.perturbed
+        perturbed = self.reference.variants().perturbed
         return self._shared.get(number, arrays, lambda: perturbed(arrays, number) or [])
 
     def _reruns(self, arrays: Arrays) -> Iterator[list[Array]]:
@@ -105,19 +117,6 @@ class Oracle:
             yield self._precise(arrays)
         for number in itertools.count():
             yield self._perturbed(arrays, number)
-
-    @property
-    def vacuous(self) -> list[str]:
-        """The outputs that have been empty or all NaN on every input so far."""
-        return [n for i, n in enumerate(self.reference.output_names) if i not in self._shown]
-
-    def require_substance(self) -> None:
-        for name in self.vacuous:
-            raise UsageError(
-                f"output {name} of {self.reference.title} is empty or all NaN on every input, so a "
-                "pass would mean nothing. Give inputs that the model responds to: bounds or a "
-                "`make` in `inputs`, or real ones in `samples`"
-            )
 
     def require_repeatable(self, case: Case) -> None:
         first = self.expected(case)

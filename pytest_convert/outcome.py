@@ -16,6 +16,7 @@ def passed(trial: Trial) -> Outcome:
     samples = sum(case.sample is not None for case in trial.ran)
     costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
     notes = [*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")]
+    notes += trial.oracle.notes
     if trial.replaced:
         notes.append(
             f"{trial.oracle.reference.title}'s own rounding was too large to judge "

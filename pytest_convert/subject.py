@@ -10,15 +10,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.arguments import FileArguments, ModuleArguments
-from pytest_convert.compare.tolerance import Explicit
+from pytest_convert.domain import signature_of
 from pytest_convert.errors import StageError, UsageError, require_known
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.oracle import Oracle
-from pytest_convert.reference import Reference
 from pytest_convert.simplify import simplify
 from pytest_convert.spec import onnx_file
-from pytest_convert.spec.signature import Signature
 from pytest_convert.spec.tensor import Tensor, declare
 from pytest_convert.targets.base import Artifact
 
@@ -59,13 +57,14 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
     else:
         inputs = declare(arguments.inputs) or Tensor.all_like(samples)
         call = binding.bind(model, inputs, arguments.kwargs)
-    signature = _signature(job, inputs, samples)
     names, outputs = [tensor.name for tensor in call.tensors], list(arguments.output_names)
     require_known("name in `dynamic_axes`", arguments.dynamic_axes, names + outputs)
     if len(set(names + outputs)) < len(names + outputs):
         raise UsageError(f"inputs and outputs need names of their own: {names}, {outputs}")
 
     reference = ModuleReference(model, call, outputs)
+    with reference.borrowed():
+        signature = signature_of(job, inputs, samples, reference)
     output_axes = {name: axes for name, axes in arguments.dynamic_axes.items() if name in outputs}
     assert job.cell.opset is not None
     exporter = Exporter(
@@ -78,7 +77,7 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
         arguments.export,
     )
     with reference.borrowed():
-        oracle = _oracle(job, reference, signature)
+        oracle = Oracle.of(job, reference, signature)
         if len(outputs) > len(reference.output_names):
             raise UsageError(f"`output_names` has more names than the model has outputs: {outputs}")
         job.cell.progress("exporting")
@@ -95,7 +94,6 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
 def from_file(job: Job, path: Path, arguments: FileArguments) -> Iterator[Subject]:
     graph = onnx_file.read(path)
     inputs = onnx_file.inputs(graph, declare(arguments.inputs))
-    signature = _signature(job, inputs, arguments.samples)
     require_known("target in `artifacts`", arguments.artifacts, ["paddle"])
     artifacts = {
         name: job.target(name).adopt(graph, Path(made).absolute())
@@ -114,30 +112,12 @@ def from_file(job: Job, path: Path, arguments: FileArguments) -> Iterator[Subjec
         call = binding.bind(arguments.reference, inputs, arguments.kwargs)
         reference = ModuleReference(arguments.reference, call, graph.output_names)
     with reference.borrowed():
-        yield _simplified(
-            job, Subject(_oracle(job, reference, signature), graph, artifacts=artifacts)
-        )
+        signature = signature_of(job, inputs, arguments.samples, reference, graph)
+        oracle = Oracle.of(job, reference, signature, graph)
+        yield _simplified(job, Subject(oracle, graph, artifacts=artifacts))
 
 
 def _simplified(job: Job, subject: Subject) -> Subject:
     if not job.arguments.simplify or not isinstance(subject.graph, Graph):
         return subject
     return replace(subject, graph=simplify(job, subject.graph), original=subject.graph)
-
-
-def _signature(
-    job: Job, inputs: Mapping[str, Any], samples: Sequence[Mapping[str, Any]]
-) -> Signature:
-    if job.examples == 0 and not samples:
-        raise UsageError("examples=0 with no `samples` would check nothing: give either")
-    given = job.arguments
-    signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
-    signature.require_within(job.toolchain.options.memory)
-    return signature
-
-
-def _oracle(job: Job, reference: Reference, signature: Signature) -> Oracle:
-    explicit = Explicit(job.arguments.atol, job.arguments.rtol)
-    cell, shared = job.cell, job.toolchain.shared_outputs
-    family = cell.family and (cell.family, cell.name, cell.device)
-    return Oracle(reference, signature, explicit, job.examples != 0, shared, family)

@@ -73,7 +73,7 @@ class Expected:
         self._reruns = reruns
         self._alternatives: Iterator[Alternative] = iter(())
         if calibration.survey.decides:
-            self._alternatives = reference.alternatives(arrays)
+            self._alternatives = reference.variants().alternatives(arrays)
 
     def judge(self, outputs: Sequence[Array]) -> Verdict:
         if len(outputs) != len(self.outputs):

@@ -52,6 +52,12 @@ class Reference(Protocol):
     def trained(self, arrays: Arrays) -> Arrays:
         """The parameters that a backward pass reaches, by name."""
 
+    def variants(self) -> Variants: ...
+
+
+class Variants(Protocol):
+    """Other legal evaluations of a reference."""
+
     def survey(self, arrays: Arrays) -> Survey: ...
 
     def precise(self, arrays: Arrays) -> list[Array] | None:

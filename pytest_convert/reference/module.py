@@ -7,18 +7,17 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
 from pytest_convert import nest
 from pytest_convert.errors import UsageError, describe
-from pytest_convert.reference import Alternative, Rejected, Survey, decisions, modes
+from pytest_convert.reference import Rejected
+from pytest_convert.reference.module_variants import ModuleVariants
 from pytest_convert.spec.binding import Call
 from pytest_convert.spec.tensor import Array, Arrays, digest, to_array
-
-_PUSHES = 32
-_SHUFFLES = 24
 
 
 class ModuleReference:
@@ -86,8 +85,15 @@ class ModuleReference:
             raise UsageError("`forward` returns no tensor, so there is nothing to compare")
         return outputs
 
-    def run(self, arrays: Arrays, *watch: modes.Mode) -> list[Array]:
-        return list(self._run(self.tensors(arrays), *watch).values())
+    def run(self, arrays: Arrays, *watch: AbstractContextManager[Any]) -> list[Array]:
+        """The outputs, computed inside each of `watch`. Raises `Rejected`."""
+        outputs = self._run(self.tensors(arrays), *watch)
+        names = self.output_names[: len(outputs)]
+        self.output_names = [*names, *list(outputs)[len(names) :]]
+        return list(outputs.values())
+
+    def variants(self) -> ModuleVariants:
+        return ModuleVariants(self)
 
     def weights_digest(self) -> str:
         weights = itertools.chain(self.model.parameters(), self.model.buffers())
@@ -104,52 +110,6 @@ class ModuleReference:
             gradients = torch.autograd.grad(sums, list(weights.values()), allow_unused=True)
         pairs = zip(weights.items(), gradients, strict=True)
         return {name: to_array(w) for (name, w), gradient in pairs if gradient is not None}
-
-    def survey(self, arrays: Arrays) -> Survey:
-        meter = modes.Meter()
-        outputs = self._run(self.tensors(arrays), meter)
-        names = self.output_names[: len(outputs)]
-        self.output_names = [*names, *list(outputs)[len(names) :]]
-        coarsest = max(meter.dtypes, key=lambda d: torch.finfo(d).eps, default=torch.float32)
-        # A scripted model's calls cannot be watched; each weight is used at least once.
-        work = max(meter.work, sum(weight.numel() for weight in self.model.parameters()))
-        decides = not decisions.NAMES.isdisjoint(meter.names)
-        return Survey(work, len(meter.names), str(coarsest).removeprefix("torch."), decides)
-
-    def precise(self, arrays: Arrays, *inner: modes.Mode) -> list[Array] | None:
-        if isinstance(self.model, torch.jit.ScriptModule):  # Its calls cannot be watched.
-            return None
-        return self._attempt(self.tensors(arrays), modes.Widen(), *inner)
-
-    def perturbed(self, arrays: Arrays, number: int, *inner: modes.Mode) -> list[Array] | None:
-        tensors, mode = self.tensors(arrays), modes.Perturb(number)
-        for tensor in tensors.values():
-            mode.shake(tensor)
-        return self._attempt(tensors, mode, *inner)
-
-    def alternatives(self, arrays: Arrays) -> Iterator[Alternative]:
-        plain = decisions.Record()
-        self._attempt(self.tensors(arrays), plain)
-        runs: list[tuple[modes.Mode, bool]] = []
-        if plain.operands:
-            precise, perturbed = decisions.Record(), [decisions.Record() for _ in range(3)]
-            widened = self.precise(arrays, precise) is not None
-            for number, record in enumerate(perturbed):
-                self.perturbed(arrays, number, record)
-            reaches = decisions.reach(plain, precise if widened else None, perturbed)
-            if any(reach.any() for reach in reaches):
-                runs += [(decisions.Push(reaches, number), False) for number in range(_PUSHES)]
-        for number in range(_SHUFFLES if plain.ties else 0):
-            runs.insert(2 * number, (decisions.Shuffle(number), True))
-        for mode, tied in runs:
-            if (outputs := self._attempt(self.tensors(arrays), mode)) is not None:
-                yield Alternative(outputs, tied)
-
-    def _attempt(self, tensors: dict[str, torch.Tensor], *watch: modes.Mode) -> list[Array] | None:
-        try:
-            return list(self._run(tensors, *watch).values())
-        except Rejected:
-            return None
 
     def _run(self, tensors: dict[str, torch.Tensor], *watch: Any) -> Arrays:
         try:

@@ -78,6 +78,9 @@ class GraphReference:
         """A graph does not say which of its weights are trained."""
         return {}
 
+    def variants(self) -> GraphReference:
+        return self
+
     def survey(self, arrays: Arrays) -> Survey:
         self.run(arrays)
         values, nodes = all_values(self._job, self._graph, arrays), list(self._graph.model.graph)

@@ -55,7 +55,7 @@ class Course:
 
         def wanted(cases: Iterable[Case]) -> Iterator[Case]:
             for count, case in enumerate(cases):
-                done = all(trial.failed for trial in trials) and not self._oracle.vacuous
+                done = all(trial.failed for trial in trials) and not self._oracle.exercise.vacuous
                 if done and count >= self._least:
                     return
                 self._progress(f"checking input {count + 1}")
@@ -84,7 +84,7 @@ class Course:
     def require_substance(self) -> None:
         """A replay may well ask for the one size at which an output is empty."""
         if not self._pinned:
-            self._oracle.require_substance()
+            self._oracle.exercise.require_substance()
 
     def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
         with session:
