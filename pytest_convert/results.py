@@ -128,6 +128,10 @@ class Diagnosis:
     pattern: str | None = None
     fixed_by: tuple[str, ...] = ()
     fixed_by_settings: Mapping[str, Any] | None = None
+    fixed_by_export: Mapping[str, Any] | None = None
+    """The `exporter` and `opset` of another export, which passed in ONNX Runtime."""
+    other_weights: tuple[str, ...] = ()
+    """Tensors of the reference that a file holds other values for, which is why it fails."""
     reproducer: str | None = None
     clues: tuple[str, ...] = ()
 
