@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.search.memory import Memory
-from pytest_convert.search.plan import Plan
+from pytest_convert.search.plan import Plan, work_of
 from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
@@ -32,7 +33,7 @@ class Course:
             self.space,
             signature.example.sizes,
             numbers,
-            subject.oracle.work,
+            functools.partial(work_of, subject.oracle),
             options.seed,
             job.examples,
             self._memory.recall(),

@@ -18,24 +18,20 @@ from pytest_convert.spec.space import Space
 
 def explore(space: Space, count: int, seed: int) -> list[Sizes]:
     """Up to `count` allowed sizes. One seed always gives the same ones."""
-    if space.assume is None:
-        return _explored(tuple(space.dims.items()), count, seed)
-    return _explore(space, count, seed)
+    drawn = _explored(tuple(space.dims.items()), count, seed)
+    return [sizes for sizes in map(space.nearest, drawn) if sizes is not None]
 
 
 @functools.lru_cache(maxsize=64)
 def _explored(dims: tuple[tuple[str, range], ...], count: int, seed: int) -> list[Sizes]:
     """Every opset of a test asks the same."""
-    return _explore(Space(dict(dims)), count, seed)
 
-
-def _explore(space: Space, count: int, seed: int) -> list[Sizes]:
     # Built from bits, because Hypothesis mixes the constants of whichever modules happen to be
     # imported into the integers that it draws.
     @st.composite
     def sizes(draw: st.DrawFn) -> Sizes:
         drawn = {}
-        for name, values in space.dims.items():
+        for name, values in dims:
             bits = len(values).bit_length() + 1
             share = sum(draw(st.booleans()) << bit for bit in range(bits))
             drawn[name] = values[share * len(values) >> bits]
@@ -44,7 +40,7 @@ def _explore(space: Space, count: int, seed: int) -> list[Sizes]:
     found: list[Sizes] = []
 
     def keep(drawn: Sizes) -> bool:
-        if drawn not in found and space.allows(drawn):
+        if drawn not in found:
             found.append(drawn)
         return len(found) >= count
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import itertools
+import math
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from pytest_convert.errors import UsageError
+from pytest_convert.oracle import Oracle
 from pytest_convert.results import Sizes
 from pytest_convert.search import suspects
 from pytest_convert.spec.signature import Case
@@ -18,6 +20,17 @@ BUDGET = 2e10
 _FEWEST = 24
 _VALUE_DRAWS = 84
 _EXPLORED = 24
+_WORK_OF_AN_INPUT_VALUE = 200
+"""Drawing one value and sending it to a worker takes about as long as this many multiply-adds."""
+
+
+def work_of(oracle: Oracle, sizes: Sizes) -> float:
+    """What it costs to make an input and to check it, in multiply-adds."""
+    signature = oracle.signature
+    if sizes.keys() != signature.space.dims.keys():
+        return oracle.work(sizes)
+    count = sum(math.prod(tensor.shape(sizes)) for tensor in signature.tensors)
+    return oracle.work(sizes) + _WORK_OF_AN_INPUT_VALUE * count
 
 
 @dataclass(frozen=True)
@@ -83,7 +96,7 @@ class Plan:
         return (case for case in cases if case not in seen)
 
     def _directed(self, rng: random.Random) -> Iterator[Case]:
-        found = suspects.suspects(self.space, self.example, self.numbers, rng)
+        found = suspects.suspects(self.space, self.example, self.numbers, self.work, rng)
         return (Case.at(sizes, self.seed) for sizes in found)
 
     def _drawn(self, count: int) -> Iterator[Case]:
@@ -97,6 +110,6 @@ class Plan:
         """Each style of values: first at the example's sizes, then anywhere."""
         for draw in range(1, _VALUE_DRAWS + 1):
             anywhere = {name: rng.choice(values) for name, values in self.space.dims.items()}
-            sizes = next(self.space.around(self.example if draw < 7 else anywhere), None)
+            sizes = self.space.nearest(self.example if draw < 7 else anywhere)
             if sizes is not None:
                 yield Case.at(sizes, self.seed, draw)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.judge import Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.results import Sizes, Stage, Tool
-from pytest_convert.search.plan import BUDGET
+from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space
@@ -46,7 +46,7 @@ class Allowance:
         if case not in self._trial.verdicts:
             if self.spent:
                 return False
-            self._work -= self._trial.oracle.work(case.sizes)
+            self._work -= work_of(self._trial.oracle, case.sizes)
             self._runs -= 1
             if self._trial.check(case).hung:  # Each further hang would cost a whole time limit.
                 self._work = self._runs = 0
@@ -89,9 +89,12 @@ def _shrink(trial: Trial, space: Space, first: Case) -> Case:
     lowest = next(space.around(space.lowest))
     if fails(lowest, [0, first.draw, *range(1, ordinary_draw(2))]):
         return best
-    from pytest_convert.search import draws
+    if space.assume is None:
+        from pytest_convert.search import draws
 
-    draws.shrink(space, first.sizes, fails, first.seed)
+        draws.shrink(space, first.sizes, fails, first.seed)
+    else:
+        _bisect(space, first.sizes, fails)
     # Failures are not monotonic, so go up from the bottom too: along each dim, then everywhere.
     for name, values in space.dims.items():
         for size in range(values[0], best.sizes[name], values.step):
@@ -101,6 +104,33 @@ def _shrink(trial: Trial, space: Space, first: Case) -> Case:
         if allowance.spent or _size(Case.at(sizes)) >= _size(best) or fails(sizes):
             break
     return best
+
+
+def _bisect(space: Space, failing: Sizes, fails: Callable[[Sizes], bool]) -> None:
+    """Lower each dim in turn, and let the others follow as `assume` demands.
+
+    Hypothesis lowers one dim at a time, which `h == w` never allows.
+    """
+
+    def lowered(name: str, size: int) -> bool:
+        nonlocal failing
+        sizes = space.nearest({**failing, name: size}, name)
+        if sizes is None or sum(sizes.values()) >= sum(failing.values()) or not fails(sizes):
+            return False
+        failing = sizes
+        return True
+
+    # Each dim that drops to its bottom makes the runs for the others cheaper.
+    for name, values in space.dims.items():
+        lowered(name, values[0])
+    for name, values in space.dims.items():
+        low, high = 0, (failing[name] - values[0]) // values.step
+        while high - low > 1:
+            middle = (low + high) // 2
+            if lowered(name, values[middle]):
+                high = middle
+            else:
+                low = middle
 
 
 def _size(case: Case) -> tuple[int, list[int], int]:

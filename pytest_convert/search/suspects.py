@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import random
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
 from pytest_convert.results import Sizes
@@ -19,41 +19,57 @@ _LONGEST_SWEEP = 1024
 
 def bounds(space: Space, example: Sizes) -> list[Sizes]:
     """The example, both corners, and each dim at each of its ends."""
-    ends = [space.lowest, space.highest]
-    ends += [{**example, name: end[name]} for end in ends for name in space.dims]
-    return [sizes for wanted in (example, *ends) for sizes in _nearest(space, wanted)]
+    corners = [space.lowest, space.highest]
+    found = [space.nearest(sizes) for sizes in (example, *corners)]
+    for corner in corners:
+        found += [space.nearest({**example, name: corner[name]}, name) for name in space.dims]
+    return [sizes for sizes in found if sizes is not None]
 
 
 def suspects(
-    space: Space, example: Sizes, numbers: Collection[int], rng: random.Random
+    space: Space,
+    example: Sizes,
+    numbers: Collection[int],
+    work: Callable[[Sizes], float],
+    rng: random.Random,
 ) -> Iterator[Sizes]:
     """Special sizes, then every value of each dim, then the whole grid if it is small."""
     special = {
         name: _special(values, example[name], numbers) for name, values in space.dims.items()
     }
-    one_dim = [[{**example, name: size} for size in sizes] for name, sizes in special.items()]
-    for sizes in interleave(*one_dim, _related(space, example, special), _corners(space)):
-        yield from _nearest(space, sizes)
+    one_dim = [_along(space, example, name, sizes) for name, sizes in special.items()]
+    related = map(space.nearest, _related(space, example, special))
+    yield from interleave(*one_dim, related, map(space.nearest, _corners(space)))
 
     sweeps = []
     for name, values in space.dims.items():
         shuffled = rng.sample(values, min(len(values), _LONGEST_SWEEP))
-        sweeps.append([{**example, name: size} for size in shuffled])
+        sweeps.append(_along(space, example, name, shuffled))
+    # Under `h == w` a sweep of one dim makes both large, so such sizes wait until the end.
+    ends = [{**example, name: values[-1]} for name, values in space.dims.items()]
+    cheap, dear = 2 * max(map(work, filter(space.allows, [example, *ends])), default=0), []
     for sizes in interleave(*sweeps):
-        yield from _nearest(space, sizes)
+        if work(sizes) <= cheap:
+            yield sizes
+        else:
+            dear.append(sizes)
+    yield from dear
 
     if space.count <= _SMALL_GRID:
         grid = list(space.around(space.lowest))
         yield from rng.sample(grid, len(grid))
 
 
-def interleave(*streams: Iterable[T]) -> Iterator[T]:
+def interleave(*streams: Iterable[T | None]) -> Iterator[T]:
     for row in itertools.zip_longest(*streams):
         yield from (item for item in row if item is not None)
 
 
-def _nearest(space: Space, sizes: Sizes) -> Iterator[Sizes]:
-    return itertools.islice(space.around(sizes), 1)
+def _along(space: Space, centre: Sizes, name: str, sizes: Iterable[int]) -> Iterator[Sizes]:
+    """One dim at each of `sizes`, with the others as near to `centre` as `assume` allows."""
+    for size in sizes:
+        if (found := space.nearest({**centre, name: size}, name)) is not None:
+            yield found
 
 
 def _special(values: range, example: int, numbers: Collection[int]) -> list[int]:

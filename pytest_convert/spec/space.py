@@ -7,14 +7,15 @@ import itertools
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.results import Sizes, format_sizes
 from pytest_convert.spec import Dim
+from pytest_convert.spec.region import Point, Region
 
 DEFAULT_DIM = Dim(1, 32)
-_MOST_POINTS_ASKED = 200_000
 
 
 @dataclass(frozen=True)
@@ -59,26 +60,56 @@ class Space:
 
     def pinned(self, sizes: Sizes) -> Space:
         pins = {name: range(size, size + 1) for name, size in sizes.items() if name in self.dims}
-        return replace(self, dims={**self.dims, **pins})
+        return replace(self, dims={**self.dims, **pins}) if pins else self
+
+    def nearest(self, sizes: Sizes, held: str | None = None) -> Sizes | None:
+        """The allowed sizes nearest to `sizes`. The other dims give way to the one `held`."""
+        point = self._region.nearest(self._on_grid(sizes), held)
+        return None if point is None else self._sizes(point)
 
     def around(self, centre: Sizes) -> Iterator[Sizes]:
         """Allowed sizes, nearest to `centre` first. From `lowest`, that is smallest first."""
-        start = tuple(min(max(centre[n], v[0]), v[-1]) for n, v in self.dims.items())
-        start = tuple(
-            size - (size - v[0]) % v.step for size, v in zip(start, self.dims.values(), strict=True)
-        )
-        heap, seen = [(0, start)], {start}
-        while heap and len(seen) < _MOST_POINTS_ASKED:
+        region, start = self._region, self._on_grid(centre)
+        first = region.nearest(start)
+        if first is None:
+            return
+        yield self._sizes(first)
+
+        def ranked(point: Point) -> tuple[int, Point]:
+            return sum(abs(a - b) for a, b in zip(point, start, strict=True)), point
+
+        # Walk outwards over allowed points. Anchors reach those that no step leads to.
+        moves = region.steps
+        anchors: Iterator[Point] = iter(())
+        if self.assume is not None:
+            moves, anchors = region.moves, region.anchors_around(start)
+        heap: list[tuple[int, Point]] = []
+        seen, point = {first}, first
+        while True:
+            reached = [tuple(a + b for a, b in zip(point, move, strict=True)) for move in moves]
+            reached += itertools.islice((anchor for anchor in anchors if anchor not in seen), 1)
+            for near in reached:
+                if near not in seen and region.allows(near):
+                    seen.add(near)
+                    heapq.heappush(heap, ranked(near))
+            if not heap:
+                return
             _, point = heapq.heappop(heap)
-            if self.allows(sizes := dict(zip(self.dims, point, strict=True))):
-                yield sizes
-            for i, values in enumerate(self.dims.values()):
-                for size in (point[i] - values.step, point[i] + values.step):
-                    near = (*point[:i], size, *point[i + 1 :])
-                    if size in values and near not in seen:
-                        seen.add(near)
-                        distance = sum(abs(a - b) for a, b in zip(near, start, strict=True))
-                        heapq.heappush(heap, (distance, near))
+            yield self._sizes(point)
+
+    @cached_property
+    def _region(self) -> Region:
+        return Region(self.dims, self.assume or (lambda sizes: True))
+
+    def _on_grid(self, sizes: Sizes) -> Point:
+        point = []
+        for name, values in self.dims.items():
+            size = min(max(sizes[name], values[0]), values[-1])
+            point.append(size - (size - values[0]) % values.step)
+        return tuple(point)
+
+    def _sizes(self, point: Point) -> Sizes:
+        return dict(zip(self.dims, point, strict=True))
 
     def example(self, given: Sizes, avoid: Iterable[int]) -> Sizes:
         """Small sizes above 1 that differ from each other, so that no dim passes for another."""
@@ -89,14 +120,13 @@ class Space:
                 taken.add(sizes[name])
         if len(given) == len(self.dims):
             return {name: given[name] for name in self.dims}
-        nearest = list(itertools.islice(self.pinned(given).around(sizes), 1))
-        if not nearest:
+        choices = list(itertools.islice(self.pinned(given).around(sizes), 8))
+        if not choices:
             fixed = f" with {format_sizes(given)}" if given else ""
             raise UsageError(f"`assume` allows no sizes{fixed}: loosen it, or widen `dims`")
         if self.assume is None:
-            return nearest[0]
-        choices = itertools.islice(self.pinned(given).around(sizes), 8)
-        return max(choices, key=lambda s: (min(*s.values(), 2), len(set(s.values()))))
+            return choices[0]
+        return max(choices, key=lambda s: (min([*s.values(), 2]), len(set(s.values()))))
 
 
 def _dim(name: str, declared: Any) -> Dim:
