@@ -37,6 +37,7 @@ class Course:
             options.seed,
             job.examples,
             self._memory.recall(),
+            len(signature.scalable),
         )
         samples = [] if pinned and job.examples != 0 else signature.sample_cases
         essential = [] if job.examples == 0 else plan.essential

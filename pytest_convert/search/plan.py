@@ -6,7 +6,7 @@ import itertools
 import math
 import random
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pytest_convert.errors import UsageError
 from pytest_convert.oracle import Oracle
@@ -14,12 +14,17 @@ from pytest_convert.results import Sizes
 from pytest_convert.search import suspects
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space
+from pytest_convert.spec.values import scaled_draws
 
 BUDGET = 2e10
 """The multiply-adds that one cell spends when `examples` is left out."""
 _FEWEST = 24
 _VALUE_DRAWS = 84
 _EXPLORED = 24
+_EXTREMES = 2
+"""The largest scale and the smallest, which lead the scaled draws."""
+_SIZES_BEFORE_SCALES = 3
+"""The example and both corners."""
 _WORK_OF_AN_INPUT_VALUE = 200
 """Drawing one value and sending it to a worker takes about as long as this many multiply-adds."""
 
@@ -43,6 +48,8 @@ class Plan:
     examples: int | None = None
     first: Sequence[Case] = ()
     """Earlier failures, which are tried before anything else."""
+    scalable: int = 0
+    """How many of the inputs are also tried at other scales."""
 
     @property
     def essential(self) -> list[Case]:
@@ -62,11 +69,15 @@ class Plan:
         rng = random.Random(self.seed)
         seen = set(self.essential)
         yield from self.essential
+        scaled = self._scaled()
+        for case in self._unseen(itertools.islice(scaled, _EXTREMES), seen):
+            seen.add(case)
+            yield case
         spent = sum(self.work(case.sizes) for case in seen)
         directed, drawn = self._directed(rng), self._drawn(_EXPLORED)
         # Past the budget a heavy model goes on to a minimum count, at sizes that cost little.
         modest = max(4 * self.work(self.example), BUDGET / _FEWEST)
-        streams = [directed, self._values(rng), directed, drawn]
+        streams = [directed, self._values(rng), directed, drawn, scaled]
         for case in suspects.interleave(*(self._unseen(stream, seen) for stream in streams)):
             cost = self.work(case.sizes)
             if spent + cost <= BUDGET or (len(seen) < _FEWEST and cost <= modest):
@@ -79,7 +90,28 @@ class Plan:
 
     def _by_count(self, count: int) -> Iterator[Case]:
         """All at different sizes, and with new values where sizes run out."""
-        rng, draws = random.Random(self.seed), itertools.count(1)
+        scales = scaled_draws(self.scalable)
+        extremes = list(itertools.islice(scales, _EXTREMES))
+        cases = self._distinct(count, suspects.interleave(itertools.count(1), scales))
+        bounds = len({case.point for case in self.essential})
+        head = list(itertools.islice(cases, min(count, bounds + len(extremes))))
+        for place, draw in zip(self._places_for_extremes(head, bounds), extremes, strict=False):
+            head[place] = replace(head[place], draw=draw)
+        return itertools.chain(head, cases)
+
+    def _places_for_extremes(self, head: Sequence[Case], bounds: int) -> list[int]:
+        """After the bounds. A count too small for that lends them the last bounds' sizes, and then
+        the example's, at which no fault of size shows. The corners keep ordinary values."""
+        places = [*range(bounds, len(head)), *reversed(range(min(bounds, len(head))))]
+        kept = min(bounds, len(self.first) + _SIZES_BEFORE_SCALES)
+        places = [place for place in places if place >= kept]
+        if bounds >= _SIZES_BEFORE_SCALES and len(head) >= _SIZES_BEFORE_SCALES and not self.first:
+            places.append(0)
+        return places
+
+    def _distinct(self, count: int, draws: Iterator[int]) -> Iterator[Case]:
+        """The bounds and then other sizes, of which every third takes the next of `draws`."""
+        rng = random.Random(self.seed)
         directed, drawn = self._directed(rng), self._drawn(min(count, _EXPLORED))
         rest = (Case.at(sizes, self.seed) for sizes in self.space.around(self.example))
         used = {case.point: case for case in reversed(self.essential)}
@@ -105,6 +137,10 @@ class Plan:
 
             for sizes in draws.explore(self.space, count, self.seed):
                 yield Case.at(sizes, self.seed)
+
+    def _scaled(self) -> Iterator[Case]:
+        if (sizes := self.space.nearest(self.example)) is not None:
+            yield from (Case.at(sizes, self.seed, draw) for draw in scaled_draws(self.scalable))
 
     def _values(self, rng: random.Random) -> Iterator[Case]:
         """Each style of values: first at the example's sizes, then anywhere."""

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from pytest_convert.errors import UsageError
+from pytest_convert.errors import UsageError, require_known
 from pytest_convert.results import Sizes
 from pytest_convert.spec.expression import Expression
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Make = Callable[["Generator", Sizes, Mapping[str, Any]], Any]
+Side = Literal["right", "left", "both"]
 
 
 @dataclass(frozen=True)
@@ -69,17 +70,32 @@ class Input:
         return cls((batch,), dtype, low=min, high=max, make=make)
 
     @classmethod
-    def mask(cls, shape: Sequence[int | str], dtype: Any = "int64", *, min: int = 1) -> Input:
-        """A padding mask: each row is at least `min` ones, then zeros."""
+    def mask(
+        cls, shape: Sequence[int | str], dtype: Any = "int64", *, min: int = 1, side: Side = "right"
+    ) -> Input:
+        """A padding mask: each row is at least `min` ones, with zeros on that `side` of them.
+
+        With "both", an input is padded on the right, on the left, or on either side row by row.
+        """
+        require_known("side", [side], get_args(Side))
         axes = [Expression.of(axis) for axis in shape]
 
         def make(rng: Generator, sizes: Sizes, earlier: Mapping[str, Any]) -> NDArray[Any]:
-            import numpy as np
-
-            *rows, width = (axis(sizes) for axis in axes)
-            return np.arange(width) < _ragged(rng, (*rows, 1), min, width)
+            return padding_mask(rng, [axis(sizes) for axis in axes], min, side)
 
         return cls(shape, dtype, make=make)
+
+
+def padding_mask(rng: Generator, shape: Sequence[int], least: int, side: Side) -> NDArray[Any]:
+    """True on at least `least` places of each row, along the last axis."""
+    import numpy as np
+
+    *rows, width = shape
+    mask = np.arange(width) < _ragged(rng, (*rows, 1), least, width)
+    if side == "right":
+        return mask
+    share_on_the_left = 1.0 if side == "left" else rng.choice([0.0, 0.5, 1.0])
+    return np.where(rng.random((*rows, 1)) < share_on_the_left, mask[..., ::-1], mask)
 
 
 def _ragged(rng: Generator, shape: tuple[int, ...], shortest: int, longest: int) -> NDArray[Any]:

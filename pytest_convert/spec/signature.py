@@ -14,7 +14,7 @@ import numpy as np
 from pytest_convert import nest
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.results import Sizes
-from pytest_convert.spec import values
+from pytest_convert.spec import values, wording
 from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Arrays, Tensor, at
 
@@ -86,6 +86,10 @@ class Signature:
     def sample_cases(self) -> list[Case]:
         return [Case.at(sample.sizes, sample=i) for i, sample in enumerate(self.samples)]
 
+    @property
+    def scalable(self) -> list[str]:
+        return [tensor.name for tensor in self.tensors if tensor.scalable]
+
     def require_within(self, limit: int) -> None:
         """Refuse at once the sizes whose inputs alone would take more than `limit` bytes."""
         for sizes in itertools.islice(self.space.around(self.space.highest), 1):
@@ -100,14 +104,14 @@ class Signature:
         if case.sample is not None:
             return self.samples[case.sample].arrays
         sizes = case.sizes
-        key = [case.seed, case.draw, *(size for _, size in sorted(case.point))]
         arrays: Arrays = {}
         earlier: dict[str, Any] = {}
         for name, declared in self.inputs.items():
             for tensor in tensors_of(declared):
-                rng = np.random.default_rng([*key, len(arrays)])
+                rng = _rng(case, len(arrays))
                 if tensor.make is None:
-                    array = values.generate(tensor, sizes, values.style_of(case.draw, rng), rng)
+                    style = values.style_of(case.draw, rng)
+                    array = values.generate(tensor, sizes, style, self._exponent(case, tensor), rng)
                 else:
                     array = tensor.cast(tensor.make(rng, dict(sizes), dict(earlier)), "`make`")
                     if array.shape != tensor.shape(sizes):
@@ -118,6 +122,28 @@ class Signature:
                 arrays[tensor.name] = earlier[tensor.name] = array
             earlier[name] = nest.replace(declared, Tensor, lambda tensor: arrays[tensor.name])
         return arrays
+
+    def describe(self, case: Case) -> tuple[str, str] | None:
+        """What is unusual about a case's values, and a sentence on how to declare them out."""
+        if case.ordinary or case.sample is not None:
+            return None
+        arrays, kinds = self.arrays(case), {}
+        for index, tensor in enumerate(self.tensors):
+            style = values.style_of(case.draw, _rng(case, index))
+            exponent = self._exponent(case, tensor)
+            if kind := wording.kind_of(tensor, case.sizes, style, exponent, arrays[tensor.name]):
+                kinds[tensor.name] = kind
+        return wording.summary(kinds, len(self.tensors)) if kinds else None
+
+    def _exponent(self, case: Case, tensor: Tensor) -> int:
+        if not tensor.scalable:
+            return 0
+        return values.exponent_of(case.draw, self.scalable.index(tensor.name))
+
+
+def _rng(case: Case, index: int) -> np.random.Generator:
+    sizes = (size for _, size in sorted(case.point))
+    return np.random.default_rng([case.seed, case.draw, *sizes, index])
 
 
 def tensors_of(declared: Any) -> tuple[Tensor, ...]:

@@ -79,6 +79,11 @@ class Tensor:
         parts = (*self.axes, self.low, self.high)
         return [dim for part in parts if isinstance(part, Expression) for dim in part.dims]
 
+    @property
+    def scalable(self) -> bool:
+        """Whether it is a generated float that nothing limits on one side or on both."""
+        return self.dtype.kind == "f" and self.make is None and None in (self.low, self.high)
+
     def shape(self, sizes: Sizes) -> tuple[int, ...]:
         shape = tuple(axis(sizes) for axis in self.axes)
         if min(shape, default=0) < 0:

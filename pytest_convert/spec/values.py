@@ -1,8 +1,13 @@
-"""The values in generated inputs. They depend on the seed, the sizes and the draw alone."""
+"""The values in generated inputs. They depend on the seed, the sizes and the draw alone.
+
+Baselines and replay lines store draw numbers, so a number must never change its meaning. Those
+below a billion go round the styles. Those from there up go round the scales.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from enum import Enum, auto
 
 import numpy as np
@@ -23,6 +28,11 @@ class Style(Enum):
 
 
 _STYLES = list(Style)
+_EXPONENTS = (3, -4, 2, -2, 1, -3, -1)
+"""Extremes first. There are as many as styles, so adding an ordinary draw keeps a draw's kind."""
+_FIRST_SCALED = 1_000_000_000
+_SCALED_GROUP = 10_000
+"""The first group of scaled draws scales every input that can be, and each later one just one."""
 
 
 def ordinary_draw(turn: int) -> int:
@@ -30,27 +40,60 @@ def ordinary_draw(turn: int) -> int:
 
 
 def is_ordinary(draw: int) -> bool:
-    return draw % len(_STYLES) == 0
+    return draw < _FIRST_SCALED and draw % len(_STYLES) == 0
+
+
+def scaled_draws(inputs: int) -> Iterator[int]:
+    """Every scale for that many scalable inputs, with the two extremes of them all first.
+
+    Each input is also scaled alone, since a huge one drowns the rest, and a ratio does not move
+    when both of its sides do.
+    """
+    groups = range(inputs + 1 if inputs > 1 else inputs)
+    for indices in ((0, 1), (2, 3), (4, 5, 6)):
+        for group in groups:
+            yield from (_FIRST_SCALED + group * _SCALED_GROUP + index for index in indices)
+
+
+def exponent_of(draw: int, position: int) -> int:
+    """The power of ten that multiplies the scalable input at `position`."""
+    group, index = divmod(draw - _FIRST_SCALED, _SCALED_GROUP)
+    return _EXPONENTS[index % len(_EXPONENTS)] if group in (0, position + 1) else 0
 
 
 def style_of(draw: int, rng: Generator) -> Style:
     """Draws go round the styles. In every other round each input takes a style of its own,
     since zeros in one input can hide what another's values would show."""
+    if draw >= _FIRST_SCALED:
+        return Style.ORDINARY
     turn, index = divmod(draw, len(_STYLES))
     return _STYLES[rng.integers(len(_STYLES)) if index and turn % 2 else index]
 
 
-def generate(tensor: Tensor, sizes: Sizes, style: Style, rng: Generator) -> Array:
+def generate(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Generator) -> Array:
     shape = tensor.shape(sizes)
     if not math.prod(shape):
         return np.zeros(shape, tensor.dtype)
     low, high = tensor.bounds(sizes)
-    if tensor.dtype.kind == "f":
+    if exponent:
+        values = _scaled(shape, low, high, 10.0**exponent, rng)
+    elif tensor.dtype.kind == "f":
         values = _floats(shape, low, high, style, rng)
     else:
         first, last = int(low or 0), 1 if high is None else int(high)
         values = _integers(shape, first, last, style, rng)
     return np.asarray(values, tensor.dtype)
+
+
+def _scaled(
+    shape: tuple[int, ...], low: float | None, high: float | None, scale: float, rng: Generator
+) -> Array:
+    spread = rng.standard_normal(shape) * scale
+    if low is not None:
+        return low + np.abs(spread)
+    if high is not None:
+        return high - np.abs(spread)
+    return spread
 
 
 def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Generator) -> Array:
