@@ -1,0 +1,79 @@
+"""How often the plugin fails a sound conversion, and how often it passes a broken one.
+
+python -m benchmarks.verdicts                                both halves, as `make verdicts` does
+python -m benchmarks.verdicts sound --seeds 1 --only norm    the models with "norm" in their names
+
+It exits with 1 on any false alarm.
+"""
+
+from __future__ import annotations
+
+import argparse
+import functools
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from benchmarks.verdicts import jobs, sound
+from benchmarks.verdicts.harness import ROUTES
+from benchmarks.verdicts.model import DTYPES
+from benchmarks.verdicts.models import MODELS
+
+HALVES = ("sound",)
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("halves", nargs="*", metavar="HALF", help=" or ".join(HALVES))
+    parser.add_argument("--seeds", type=int, default=5, help="how many, for the sound half")
+    parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--only", default="", metavar="SUBSTRING[,..]", help="of models' names")
+    parser.add_argument("--dtype", choices=DTYPES, help="this one alone")
+    parser.add_argument("--route", choices=ROUTES, help="this one for every sound cell")
+    parser.add_argument("--jobs", type=int, default=1, help="processes")
+    options = parser.parse_args(argv)
+    if not set(options.halves) <= set(HALVES):
+        parser.error(f"a half is {' or '.join(HALVES)}")
+    if min(options.seeds, options.jobs) < 1:
+        parser.error("--seeds and --jobs must be at least 1")
+    parts = options.only.split(",")
+    options.names = [name for name in MODELS if any(part in name for part in parts)]
+    if not options.names:
+        parser.error(f"no model's name contains {options.only!r}")
+    return options
+
+
+def gather(
+    task: Callable[..., list[Any]],
+    progress: Callable[[list[Any]], str],
+    options: argparse.Namespace,
+) -> list[Any]:
+    """Run `task` on each model, with a line of progress for each."""
+    started, gathered = time.monotonic(), []
+    finished = jobs.each_model(task, options.names, options.jobs)
+    for count, (name, seconds, found) in enumerate(finished, 1):
+        print(f"[{count}/{len(options.names)}] {name} {seconds:.1f} s: {progress(found)}")
+        gathered += found
+    print(f"took {time.monotonic() - started:.0f} s")
+    return gathered
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    options = parse(argv)
+    halves = options.halves or HALVES
+    dtypes = [options.dtype] if options.dtype else DTYPES
+    met = True
+    if "sound" in halves:
+        seeds = range(options.first_seed, options.first_seed + options.seeds)
+        routes = [options.route] if options.route else ROUTES
+        task = functools.partial(sound.check_model, seeds=seeds, dtypes=dtypes, routes=routes)
+        met &= sound.report(gather(task, sound.progress, options))
+    return 0 if met else 1
+
+
+if __name__ == "__main__":
+    sys.stdout.reconfigure(line_buffering=True)
+    sys.exit(main())
