@@ -1,0 +1,34 @@
+"""The ways in which a correct runtime may evaluate a model differently from the reference.
+
+It may round otherwise (`noise`, `rules`), and it may order equal values otherwise (`ranking`). A
+module and an ONNX graph are both evaluated with this code, which needs numpy alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Ties = Literal["own", "first", "last", "random"]
+"""Which of equal values comes first: as the reference has it, by index, or by chance."""
+
+
+@dataclass(frozen=True)
+class Variant:
+    """One legal evaluation. The default is the reference's own."""
+
+    seed: int | None = None
+    """Seeds the rounding noise, and the order of random ties. None adds no noise."""
+    scout: int = 0
+    """1 or -1 for a run with far more noise. The two signs move each value in opposite ways."""
+    ties: Ties = "own"
+    choices: Mapping[int, Array] = field(default_factory=dict)
+    """The indices that a ranking must begin with, by its number in the run."""
+    narrow: str | None = None
+    """A coarser format to round to, as the graph under test does."""
+    wide: bool = False
+    """Whether 16-bit floats are kept in float32 throughout, where they cannot overflow."""
