@@ -11,7 +11,7 @@ from pytest_convert.errors import UsageError, require_known
 from pytest_convert.results import Sizes
 
 if TYPE_CHECKING:
-    from pytest_convert.compare.tolerance import Stated
+    from pytest_convert.compare.explicit import Stated
 
 A = TypeVar("A", bound="Arguments")
 

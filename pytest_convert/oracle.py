@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import itertools
 import math
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
+from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.compare import tolerance
-from pytest_convert.compare.judge import FEW, Calibration, Expected
+from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.judge import Calibration, Expected, Output
 from pytest_convert.errors import UsageError
 from pytest_convert.exercise import Exercise
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
-from pytest_convert.reference import Reference, Rejected, rejection
+from pytest_convert.reference import Evaluation, Reference, Rejected, Survey, rejection
+from pytest_convert.reference.graph_variants import precisions
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.results import Sizes
 from pytest_convert.spec.signature import Case, Signature
@@ -22,6 +25,7 @@ from pytest_convert.spec.values import ordinary_draw
 
 _WORK_OF_A_RUN = 2.5e7
 _WORK_OF_A_STEP = 5e5
+_USUAL_DRAWS = 4
 
 
 class Oracle:
@@ -29,16 +33,19 @@ class Oracle:
         self,
         reference: Reference,
         signature: Signature,
-        explicit: tolerance.Explicit,
+        explicit: Explicit,
         generates: bool,
         shared: SharedOutputs,
         family: Hashable | None = None,
+        file: Graph | None = None,
     ) -> None:
+        """`file` is the graph under test, where the user made it and not the plugin."""
         self.reference, self.signature, self.generates = reference, signature, generates
         self.arrays = functools.lru_cache(maxsize=2)(signature.arrays)
         arrays = self.arrays(signature.example)
         try:
-            survey = reference.variants().survey(arrays)
+            self._variants = reference.variants()
+            survey = self._variants.survey(arrays)
             answer = reference.run(arrays)
         except Rejected as error:
             raise rejection.explain(reference, signature, signature.example, str(error)) from None
@@ -52,26 +59,23 @@ class Oracle:
         shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
         shared.get("plain", arrays, lambda: answer)
         self._shared = shared
-        self.calibration = Calibration(
-            survey, self._typical(), bool(self._precise(arrays)), explicit
-        )
+        outputs = self._outputs(survey, answer, file)
+        self.calibration = Calibration(reference.title, survey, outputs, explicit)
         self.require_repeatable(signature.example)
 
     @classmethod
     def of(
         cls, job: Job, reference: Reference, signature: Signature, file: Graph | None = None
     ) -> Oracle:
-        explicit = tolerance.Explicit(job.arguments.atol, job.arguments.rtol)
+        explicit = Explicit(job.arguments.atol, job.arguments.rtol)
         cell, shared = job.cell, job.toolchain.shared_outputs
         family = cell.family and (cell.family, cell.name, cell.device)
-        return cls(reference, signature, explicit, job.examples != 0, shared, family)
+        return cls(reference, signature, explicit, job.examples != 0, shared, family, file)
 
     @property
     def method(self) -> str:
         """Where the tolerance comes from."""
-        if self.calibration.explicit != tolerance.Explicit():
-            return "explicit"
-        return "float64" if self.calibration.precise else "perturbation"
+        return "perturbation" if self.calibration.explicit == Explicit() else "explicit"
 
     def work(self, sizes: Sizes) -> float:
         """What one input costs, in multiply-adds."""
@@ -96,27 +100,22 @@ class Oracle:
                 return None
             raise rejection.explain(self.reference, self.signature, case, str(error)) from None
         self.exercise.see(case, arrays, outputs)
-        reruns = self._reruns(arrays)
-        return Expected(self.reference, self.calibration, arrays, outputs, case.ordinary, reruns)
+        evaluate = functools.partial(self._evaluate, arrays)
+        return Expected(self.calibration, arrays, outputs, evaluate)
 
     def _run(self, arrays: Arrays) -> list[Array]:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
-    def _precise(self, arrays: Arrays) -> list[Array]:
-        return self._shared.get(
-            "precise", arrays, lambda: self.reference.variants().precise(arrays) or []
-        )
+    def _evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
+        if self.calibration.survey.ranks:  # Such a run follows one target's choices.
+            return self._variants.evaluate(arrays, variant)
 
-    def _perturbed(self, arrays: Arrays, number: int) -> list[Array]:
-        perturbed = self.reference.variants().perturbed
-        return self._shared.get(number, arrays, lambda: perturbed(arrays, number) or [])
+        def run() -> list[Array]:
+            evaluation = self._variants.evaluate(arrays, variant)
+            return evaluation.outputs if evaluation else []
 
-    def _reruns(self, arrays: Arrays) -> Iterator[list[Array]]:
-        """The runs that measure noise, each made only when a close call asks for it."""
-        if self.calibration.precise:
-            yield self._precise(arrays)
-        for number in itertools.count():
-            yield self._perturbed(arrays, number)
+        outputs = self._shared.get(repr(variant), arrays, run)
+        return Evaluation(outputs) if outputs else None
 
     def require_repeatable(self, case: Case) -> None:
         first = self.expected(case)
@@ -131,19 +130,29 @@ class Oracle:
                 f"noise and state in as inputs.\n  {again.cause}"
             )
 
-    def _typical(self) -> list[float]:
-        """Each output's usual scale, since one small output may be near zero by chance."""
-        sizes = self.signature.example.sizes
-        drawn = [Case.at(sizes, draw=ordinary_draw(turn)) for turn in range(8)]
-        scales = [0.0] * len(self.reference.output_names)
-        for case in drawn if self.generates else self.signature.sample_cases[:8]:
-            try:
-                outputs = self._run(self.signature.arrays(case))
-            except Rejected:
-                continue
-            floats = [(i, o) for i, o in enumerate(outputs[: len(scales)]) if o.dtype.kind == "f"]
-            for index, output in floats:
-                scales[index] = max(scales[index], tolerance.typical_scale(output))
-            if all(output.size >= FEW for _, output in floats):
-                break
-        return scales
+    def _outputs(self, survey: Survey, answer: list[Array], file: Graph | None) -> list[Output]:
+        answers = self._usual_answers(answer)
+        in_file = precisions(file) if file else []
+        outputs = []
+        for index, name in enumerate(self.reference.output_names[: len(answer)]):
+            format, narrow = survey.coarsest, None
+            theirs = in_file[index] if index < len(in_file) else None
+            if theirs in formats.HALVES and formats.coarsest([theirs, format]) != format:
+                format = narrow = theirs
+            usual = tolerance.profile([each[index] for each in answers if index < len(each)])
+            outputs.append(Output(name, format, narrow, usual))
+        for format in dict.fromkeys(output.format for output in outputs):
+            is_coarse = format in formats.HALVES or format == formats.QUANTIZED
+            if is_coarse and any(array.dtype.name != format for array in answer):
+                self.notes.append(f"it computes in {format}, and was judged to that precision")
+        return outputs
+
+    def _usual_answers(self, answer: list[Array]) -> list[list[Array]]:
+        """A few ordinary answers, where one holds too few values to show each column's scale."""
+        answers = [answer]
+        if self.generates and any(map(tolerance.has_thin_slices, answer)):
+            for turn in range(1, _USUAL_DRAWS):
+                case = Case.at(self.signature.example.sizes, draw=ordinary_draw(turn))
+                with contextlib.suppress(Rejected):
+                    answers.append(self._run(self.signature.arrays(case)))
+        return answers

@@ -17,15 +17,15 @@ def passed(trial: Trial) -> Outcome:
     costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
     notes = [*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")]
     notes += trial.oracle.notes
-    if trial.replaced:
+    if trial.undecided:
         notes.append(
-            f"{trial.oracle.reference.title}'s own rounding was too large to judge "
-            f"{trial.replaced} of the inputs, so other values were checked at the same sizes"
+            f"on {len(trial.undecided)} of the inputs, rounding or ties left some values undecided"
         )
     return Outcome(
         status=Status.PASSED,
         examples=len(trial.ran) - samples,
         samples=samples,
+        undecided=len(trial.undecided),
         covered=trial.coverage,
         tried=trial.tried,
         max_abs_error=max(verdict.error for verdict in verdicts),
@@ -46,6 +46,7 @@ def failed(inquiry: Inquiry, diagnosis: Diagnosis) -> Outcome:
         stage=verdict.stage,
         cause=verdict.cause,
         flaky=failure.flaky,
+        inconclusive=bool(verdict.undecided),
         repairs=failure.repairs,
         max_abs_error=verdict.error if measured and math.isfinite(verdict.error) else None,
         tolerance_used=verdict.used if measured and math.isfinite(verdict.used) else None,

@@ -156,8 +156,11 @@ class Outcome(Diagnosis):
     sample: int | None = None
     cause: str | None = None
     flaky: bool = False
+    inconclusive: bool = False
+    values: str | None = None
     examples: int = 0
     samples: int = 0
+    undecided: int = 0
     covered: Coverage = field(default_factory=Coverage)
     tried: tuple[tuple[float | None, ...], ...] = field(default=(), repr=False)
     max_abs_error: float | None = None

@@ -35,10 +35,10 @@ def check(job: Job, subject: Subject) -> Result:
                 continue
             cell.progress(f"diagnosing {name}'s failure")
             inquiry = Inquiry(job, subject, course, target, trials.get(name), failures)
-            old = gate.unchanged(name, failures[name])
-            outcomes[name] = failed(
-                inquiry, Diagnosis() if old else diagnose(inquiry, outcomes.values())
-            )
+            diagnosis = Diagnosis()
+            if failures[name].verdict.wrong and not gate.unchanged(name, failures[name]):
+                diagnosis = diagnose(inquiry, outcomes.values())
+            outcomes[name] = failed(inquiry, diagnosis)
 
         outcomes = known.expect(outcomes, job.known)
         title, example = oracle.reference.title, oracle.signature.example.sizes
@@ -82,7 +82,10 @@ def _failures(
         elif (first := trial.first_failure) is not None:
             job.cell.progress(f"shrinking {name}'s failure")
             trial.oracle.require_repeatable(first)
-            failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
+            if (verdict := trial.verdicts[first]).undecided:
+                failures[name] = Failure(first, verdict, repairs=trial.session.artifact.repairs)
+            else:
+                failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
     if failures:
         files.require_room(job.cell.folder)
     course.remember(failure.case for failure in failures.values())

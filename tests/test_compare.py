@@ -7,11 +7,10 @@ import torch
 
 from models_zoo import carn
 from pytest_convert import Input, Stage, Status
-from pytest_convert.compare.judge import difference
-from pytest_convert.compare.tolerance import Explicit
+from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.tolerance import difference
 from pytest_convert.gate import fingerprint
 from pytest_convert.oracle import Oracle
-from pytest_convert.reference.modes import Widen
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.spec import binding
@@ -120,14 +119,16 @@ def test_exact_halves_must_round_as_pytorch_does():
 
 def test_floats_behind_a_close_decision_may_follow_it():
     expected = expected_on(lambda x: x * (x * 0.1 > 0.05), [0.50000006, 0.7])
-    assert expected.judge([np.float32([0, 0.7])]).ok
-    assert not expected.judge([np.float32([0, 0])]).ok
+    assert expected.judge([np.float32([0, 0.7])]).undecided
+    assert expected.judge([np.float32([0, 0])]).wrong
 
 
 def test_a_close_decision_may_change_a_shape():
     expected = expected_on(lambda x: x[x * 0.1 > 0.05], [0.50000006, 0.7, 0.1])
-    assert expected.judge([np.float32([0.7])]).ok
-    assert expected.judge([np.float32([0.5, 0.7, 0.1])]).stage is Stage.SHAPE
+    assert expected.judge([np.float32([0.7])]).undecided
+    too_many = expected.judge([np.float32([0.5, 0.7, 0.1])])
+    assert too_many.wrong
+    assert too_many.stage is Stage.SHAPE
 
 
 def mlp(*last):
@@ -184,24 +185,7 @@ def test_other_precisions_still_catch_faults(ort, monkeypatch, dtype, factor):
     assert ort(model, inputs={"x": Input(("n", 16), dtype)}).stage is Stage.VALUES
 
 
-@pytest.mark.parametrize(
-    ("kind", "shape"),
-    [
-        (torch.nn.Conv2d, (5, 4, 128, 128)),
-        (torch.nn.Conv2d, (4, 256, 256)),
-        (torch.nn.Conv2d, (0, 4, 8, 8)),
-        (torch.nn.ConvTranspose1d, (2, 4, 1 << 17)),
-    ],
-)
-def test_a_large_convolution_is_widened_exactly(kind, shape):
-    model, x = kind(4, 6, 3, groups=2), torch.randn(shape)
-    with torch.no_grad():
-        with Widen():
-            widened = model(x)
-        torch.testing.assert_close(widened, model.double()(x.double()), atol=1e-13, rtol=0)
-
-
-def test_a_model_that_cannot_run_in_float64_gets_a_sound_tolerance(ort, monkeypatch):
+def test_a_model_that_insists_on_float32_gets_a_sound_tolerance(ort, monkeypatch):
     model, inputs = Lambda(only_float32, net=mlp()), {"x": ("n", 16)}
     outcome = ort(model, inputs=inputs)
     assert (outcome.status, outcome.tolerance) == (Status.PASSED, "perturbation")
@@ -238,38 +222,42 @@ def on_the_slope(count):
 
 
 @pytest.mark.parametrize("count", [8, 100])
-def test_an_input_on_which_the_model_is_unsteady_raises_no_alarm(ort, monkeypatch, count):
+def test_an_undecided_input_is_counted_and_raises_no_alarm(ort, monkeypatch, count):
     faults.in_export(monkeypatch, reciprocal_for_division)
     outcome = ort(Lambda(steep), **UP_TO_100, samples=[on_the_slope(count)])
     assert outcome.status is Status.PASSED
-    assert any("other values" in note for note in outcome.notes)
+    assert outcome.undecided >= 1
+    assert any("undecided" in note for note in outcome.notes)
 
 
-def test_an_unsteady_input_does_not_hide_a_fault_at_its_sizes(ort, monkeypatch):
+def test_an_undecided_input_does_not_hide_a_fault_at_its_sizes(ort, monkeypatch):
     faults.in_export(monkeypatch, reciprocal_for_division)
     model = Lambda(lambda x: steep(x) * (1.001 if x.shape[0] == 77 else 1))
     outcome = ort(model, **UP_TO_100, samples=[on_the_slope(77)], example={"n": 5}, examples=2)
     assert (outcome.stage, outcome.sizes) == (Stage.VALUES, {"n": 77})
 
 
-def test_a_model_that_is_unsteady_on_every_input_gets_no_pass(ort, monkeypatch):
+def test_a_model_that_is_undecided_on_every_input_gets_no_pass(ort, monkeypatch):
     faults.in_export(monkeypatch, reciprocal_for_division)
     declared = Input((100,), low=1 / 3 - 2e-6, high=1 / 3 + 2e-6)
-    assert ort(Lambda(steep), inputs={"x": declared}).stage is Stage.VALUES
+    outcome = ort(Lambda(steep), inputs={"x": declared})
+    assert outcome.stage is Stage.VALUES
+    assert outcome.inconclusive
 
 
 @pytest.mark.parametrize(
-    ("shift", "unsteady"),
+    ("shift", "undecided"),
     [([0.01, 0], True), ([0.01, 0.01], False), ([0.2, 0], False), ([NAN, 0], False)],
 )
-def test_only_an_elements_own_small_noise_makes_it_unsteady(shift, unsteady):
+def test_only_an_elements_own_noise_makes_it_undecided(shift, undecided):
     expected = expected_on(steep, [1 / 3 + 1e-6, 2])
     verdict = expected.judge([expected.outputs[0] + np.float32(shift)])
-    assert (verdict.ok, verdict.unsteady) == (False, unsteady)
+    assert not verdict.ok
+    assert bool(verdict.undecided) is undecided
 
 
 @pytest.mark.parametrize("elsewhere", [0, 0.01])
-def test_an_unsteady_input_alone_does_not_move_the_reference(elsewhere):
+def test_an_undecided_input_alone_does_not_move_the_reference(elsewhere):
     def oracle(model):
         return oracle_of(Lambda(model), **UP_TO_100, samples=[on_the_slope(8)])
 

@@ -2,215 +2,266 @@
 
 from __future__ import annotations
 
-import copy
-import itertools
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from pytest_convert.compare import tolerance
-from pytest_convert.errors import StageError
-from pytest_convert.reference import Alternative, Reference, Survey
+from pytest_convert.arithmetic import Variant, formats
+from pytest_convert.compare import ties, tolerance
+from pytest_convert.compare.excuses import Excuses, Findings
+from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.tolerance import difference
+from pytest_convert.compare.verdict import Verdict
+from pytest_convert.compare.witness import Evaluate, Witness
+from pytest_convert.reference import Evaluation, Survey
 from pytest_convert.results import Stage
 from pytest_convert.spec.tensor import Array, Arrays
 
-FEW = 64
-"""An output with fewer values says too little about its own noise in one run."""
+__all__ = ["Calibration", "Expected", "Output", "Verdict", "difference"]
+_RUNS_FOR_A_MARGIN = 4
 
 
 @dataclass(frozen=True)
-class Verdict:
-    stage: Stage | None = None
-    """Where it failed; None for a pass."""
-    cause: str = ""
-    error: float = 0.0
-    used: float = 0.0
-    """The largest error as a share of its tolerance."""
-    output: int | None = None
-    hung: bool = False
-    died: bool = False
-    unsteady: bool = False
-    """It failed only where the reference's own rounding moves the output about as far."""
+class Output:
+    """What holds for one output on every input."""
 
-    @classmethod
-    def of(cls, error: StageError) -> Verdict:
-        return cls(error.stage, error.cause, hung=error.hung, died=error.died)
-
-    @property
-    def ok(self) -> bool:
-        return self.stage is None
+    name: str
+    format: str
+    """The least precise format that it may be computed in."""
+    narrow: str | None = None
+    """That format, where the graph computes in it and the reference does not."""
+    usual: tolerance.Profile = ()
 
 
 @dataclass(frozen=True)
 class Calibration:
     """What holds for a reference on every input."""
 
+    title: str
     survey: Survey
-    typical: Sequence[float]
-    precise: bool
-    explicit: tolerance.Explicit
+    outputs: Sequence[Output]
+    explicit: Explicit
+
+    def output(self, index: int) -> Output:
+        """Some models give more outputs on some inputs than on the example."""
+        if index < len(self.outputs):
+            return self.outputs[index]
+        return Output(str(index), self.survey.coarsest)
 
 
 class Expected:
     """The reference's outputs on one input."""
 
     def __init__(
-        self,
-        reference: Reference,
-        calibration: Calibration,
-        arrays: Arrays,
-        outputs: list[Array],
-        ordinary: bool,
-        reruns: Iterator[list[Array]],
+        self, calibration: Calibration, arrays: Arrays, outputs: list[Array], evaluate: Evaluate
     ) -> None:
         self.arrays, self.outputs = arrays, outputs
-        self._reference, self._calibration, self._ordinary = reference, calibration, ordinary
-        self._ease = 1
-        self._noise: list[list[Array]] = []
-        self._reruns = reruns
-        self._alternatives: Iterator[Alternative] = iter(())
-        if calibration.survey.decides:
-            self._alternatives = reference.variants().alternatives(arrays)
+        self._calibration, self._evaluate = calibration, evaluate
+        self._own = Witness(evaluate, Variant(), Evaluation(outputs))
+        self._own_floors: dict[int, Array] = {}
 
-    def judge(self, outputs: Sequence[Array]) -> Verdict:
+    def judge(self, outputs: Sequence[Array], hasty: bool = False) -> Verdict:
+        """`hasty` takes a visible difference for wrong at once, unless a decision could make it."""
         if len(outputs) != len(self.outputs):
-            cause = f"{len(outputs)} outputs, where {self._reference.title} has {len(self.outputs)}"
-            return Verdict(Stage.SHAPE, cause)
-        verdicts = [self._judge(index, output) for index, output in enumerate(outputs)]
-        if failed := [verdict for verdict in verdicts if not verdict.ok]:
-            return min(
-                failed, key=lambda v: (v.unsteady, list(Stage).index(v.stage or Stage.VALUES))
-            )
-        return Verdict(error=max(v.error for v in verdicts), used=max(v.used for v in verdicts))
+            return self._miscounted(outputs)
+        witness = self._own
+        verdicts: list[Verdict] = []
+        if self._calibration.survey.ranks and self._misses(self._own.evaluation, outputs):
+            witness, verdicts = self._follow_ties(outputs)
+        wanted = witness.evaluation.outputs
+        # A wrong shape or dtype says more than wrong values in another output, so it comes first.
+        for index in sorted(
+            range(len(outputs)), key=lambda i: self._mismatch(i, wanted[i], outputs[i]) is None
+        ):
+            # Once one output is wrong, the noise of the others no longer matters.
+            if not any(verdict.wrong for verdict in verdicts):
+                verdicts.append(self._judge(witness, index, outputs[index], hasty))
+        return _combined(verdicts)
 
     def margin(self, outputs: Sequence[Array]) -> float:
-        """A pass's share of the whole tolerance. `judge` stops measuring noise once it passes."""
-        thorough = copy.copy(self)
-        thorough._ease = 4
-        return thorough.judge(outputs).used
+        """A pass's share of its tolerance. `judge` stops measuring noise as soon as it passes."""
+        for output in self._calibration.outputs:
+            witness = self._own.narrowed(output.narrow)
+            while 0 < witness.runs < _RUNS_FOR_A_MARGIN:
+                witness.run_again()
+        return min(self.judge(outputs).used, 1.0)
 
     def compare_rerun(self, outputs: Sequence[Array]) -> Verdict:
         """Judge the reference against itself. Its noise is no excuse: that is what is in doubt."""
-        rerun = copy.copy(self)
-        rerun._noise, rerun._reruns, rerun._alternatives = [], iter(()), iter(())
-        return rerun.judge(outputs)
+        if len(outputs) != len(self.outputs):
+            return self._miscounted(outputs)
+        for index, (want, got) in enumerate(zip(self.outputs, outputs, strict=True)):
+            if (mismatch := self._mismatch(index, want, got)) is not None:
+                return mismatch
+            allowed = self._stated(index, want)
+            if allowed is None:
+                allowed = tolerance.allowance(want) if want.dtype.kind == "f" else np.zeros(())
+            error = difference(want, got)
+            if (error > allowed).any():
+                return self._differing(index, want, got, error > allowed, allowed)
+        return Verdict()
 
-    def _judge(self, index: int, got: Array) -> Verdict:
-        want, names = self.outputs[index], self._reference.output_names
-        name = names[index] if index < len(names) else str(index)
+    def _judge(self, witness: Witness, index: int, got: Array, hasty: bool) -> Verdict:
+        want = witness.evaluation.outputs[index]
+        output, survey = self._calibration.output(index), self._calibration.survey
+        noisy = witness.narrowed(output.narrow)
+        if (mismatch := self._mismatch(index, want, got)) is not None:
+            if want.dtype == got.dtype and survey.decides and _may_have(noisy, index, got.shape):
+                return replace(mismatch, undecided={index: np.ones((), bool)})
+            return mismatch
+        if not want.size:
+            return Verdict()
+
+        error, floor = difference(want, got), self._floor(witness.evaluation, index)
+        over = np.asarray(error > floor)
+        if not over.any():
+            return _passing(error, floor)
+        stated = self._stated(index, want) is not None
+        if stated and not survey.decides:
+            return self._differing(index, want, got, over, floor)
+        excuses = Excuses(noisy, index, got, error, over, self._format(index, want))
+        if hasty and not survey.decides and excuses.visible.any():
+            return self._differing(index, want, got, over, floor)
+        if survey.coarsest in formats.HALVES and excuses.visible.any():
+            noisy.widen()
+        findings = excuses.find()
+        if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
+            findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))
+
+        allowed = np.broadcast_to(floor, want.shape).astype(error.dtype)
+        allowed[over] = np.maximum(allowed[over], findings.allowed)
+        if findings.wrong.any():
+            return self._differing(index, want, got, _placed(findings.wrong, over), allowed)
+        if not findings.undecided.any():
+            return _passing(error, allowed)
+        undecided = _placed(findings.undecided, over)
+        verdict = self._differing(index, want, got, undecided, allowed)
+        return replace(verdict, undecided={index: undecided})
+
+    def _follow_ties(self, outputs: Sequence[Array]) -> tuple[Witness, list[Verdict]]:
+        """The witness that ranks as the target did, and the verdicts on the target's indices."""
+        if self._ranked is None:
+            return self._own, []
+        choices = ties.shown(self._ranked, outputs)
+        for choice in choices:
+            if reason := ties.impossible(choice, self._ranked.rankings[choice.ranking]):
+                name = self._calibration.output(choice.output).name
+                cause = f"output {name} holds indices that no order gives: {reason}"
+                return self._own, [Verdict(Stage.VALUES, cause, math.inf, math.inf, choice.output)]
+        witness = ties.follow(self._evaluate, choices, lambda other: self._misses(other, outputs))
+        if witness is None or len(witness.spreads) != len(outputs) + len(choices):
+            return self._own, []
+        verdicts = []
+        for place, choice in enumerate(choices, len(outputs)):
+            index, output = choice.output, self._calibration.output(choice.output)
+            want, got = self.outputs[index], outputs[index]
+            format = formats.coarsest([output.format, "float32"])
+            wrong, undecided = ties.misplaced(
+                witness.narrowed(output.narrow), place, choice, format
+            )
+            if wrong.any() or undecided.any():
+                marked = (wrong if wrong.any() else undecided).reshape(got.shape)
+                verdict = self._differing(index, want, got, marked, np.zeros(()))
+                verdicts.append(replace(verdict, undecided={} if wrong.any() else {index: marked}))
+        return witness, verdicts
+
+    @cached_property
+    def _ranked(self) -> Evaluation | None:
+        """The reference's own run, with its rankings."""
+        return self._evaluate(Variant())
+
+    def _misses(self, evaluation: Evaluation, outputs: Sequence[Array]) -> int:
+        """How many values are farther from an evaluation's than the floor."""
+        count = 0
+        for index, (want, got) in enumerate(zip(evaluation.outputs, outputs, strict=False)):
+            if want.shape != got.shape or want.dtype != got.dtype:
+                count += max(want.size, got.size, 1)
+            elif want.size:
+                count += int((difference(want, got) > self._floor(evaluation, index)).sum())
+        return count
+
+    def _floor(self, evaluation: Evaluation, index: int) -> Array:
+        own = evaluation is self._own.evaluation
+        if own and index in self._own_floors:
+            return self._own_floors[index]
+        want, output = evaluation.outputs[index], self._calibration.output(index)
+        floor = self._stated(index, want)
+        if floor is None:
+            format = formats.coarsest([want.dtype.name, output.narrow])
+            floor = tolerance.floor(want, format, output.usual)
+        if own:
+            self._own_floors[index] = floor
+        return floor
+
+    def _stated(self, index: int, want: Array) -> Array | None:
+        return self._calibration.explicit.allowance(self._calibration.output(index).name, want)
+
+    def _format(self, index: int, want: Array) -> str:
+        return formats.coarsest([want.dtype.name, self._calibration.output(index).format])
+
+    def _miscounted(self, outputs: Sequence[Array]) -> Verdict:
+        title = self._calibration.title
+        return Verdict(
+            Stage.SHAPE, f"{len(outputs)} outputs, where {title} has {len(self.outputs)}"
+        )
+
+    def _mismatch(self, index: int, want: Array, got: Array) -> Verdict | None:
+        name, title = self._calibration.output(index).name, self._calibration.title
         for stage, theirs, ours in (
             (Stage.SHAPE, got.shape, want.shape),
             (Stage.DTYPE, got.dtype, want.dtype),
         ):
-            if theirs != ours and not (stage is Stage.SHAPE and self._is_alternative(index, got)):
-                cause = f"output {name} has {stage} {theirs}, where {self._reference.title} has"
-                return Verdict(stage, f"{cause} {ours}", output=index)
-        if got.shape != want.shape or not want.size:
-            return Verdict()
+            if theirs != ours:
+                cause = f"output {name} has {stage} {theirs}, where {title} has {ours}"
+                return Verdict(stage, cause, output=index)
+        return None
 
-        error = difference(want, got)
-        allowed = self._calibration.explicit.allowance(name, want)
-        excused, noise = np.zeros((), bool), None
-        if allowed is None:
-            allowed, excused, noise = self._calibrate(index, error)
-        if ((error > allowed) & ~excused).any():
-            excused = excused | self._flipped(index, got, allowed, (error > allowed) & ~excused)
-        if excused.any():
-            error = np.where(excused, 0, error)
-        with np.errstate(all="ignore"):
-            used = np.where(error > 0, error / np.asarray(allowed, np.float64), 0)
-        if used.max() <= 1:
-            return Verdict(error=float(error.max()), used=float(used.max()))
-        worst = np.unravel_index(np.where(used > 1, error, 0).argmax(), want.shape)
+    def _differing(
+        self, index: int, want: Array, got: Array, marked: Array, allowed: Array
+    ) -> Verdict:
+        error = np.where(marked, difference(want, got), -1)
+        worst = np.unravel_index(error.argmax(), want.shape)
+        place = f" at {[int(i) for i in worst]}" if worst else ""
         cause = (
-            f"output {name}: {np.count_nonzero(used > 1)} of {want.size} values differ; the worst"
-            f"{f' at {[int(i) for i in worst]}' if worst else ''} is {got[worst]!s}, "
-            f"where {self._reference.title} has {want[worst]!s}"
+            f"output {self._calibration.output(index).name}: {np.count_nonzero(marked)} of "
+            f"{want.size} values differ; the worst{place} is {got[worst]!s}, "
+            f"where {self._calibration.title} has {want[worst]!s}"
         )
-        if (limit := np.broadcast_to(allowed, want.shape)[worst]) and math.isfinite(error[worst]):
+        limit = float(np.broadcast_to(allowed, want.shape)[worst])
+        if limit and want.dtype.kind == "f" and math.isfinite(error[worst]):
             cause += f" (off by {error[worst]:.2g}, allowed {limit:.2g})"
-        reach = 0 if noise is None else tolerance.reach(want, noise, self._typical(index))
-        unsteady = bool(((used <= 1) | (error <= reach)).all())
-        return Verdict(
-            Stage.VALUES, cause, float(error[worst]), float(used.max()), index, unsteady=unsteady
-        )
-
-    def _calibrate(self, index: int, error: Array) -> tuple[Any, Array, Array | None]:
-        """The allowed error, the elements that cannot be judged on this input, and the noise."""
-        want, excused = self.outputs[index], np.zeros((), bool)
-        if want.dtype.kind != "f":
-            return 0, excused, None
-        typical, coarsest = self._typical(index), self._calibration.survey.coarsest
-        decides = self._calibration.survey.decides
-        allowed = tolerance.allowance(want, None, typical)
-        noise = np.zeros(want.shape)
-        for count in range(9 if want.size < FEW else 3):
-            if not ((error > allowed / self._ease) & ~excused).any():
-                break
-            self._noise += itertools.islice(self._reruns, count >= len(self._noise))
-            rerun = self._noise[count] if count < len(self._noise) else []
-            if len(rerun) != len(self.outputs) or rerun[index].shape != want.shape:
-                continue
-            gap = difference(want, rerun[index])
-            noise = np.maximum(noise, gap)
-            allowed = tolerance.allowance(want, noise, typical, coarsest)
-            if not self._ordinary:
-                # Zeros and repeats can leave a model dividing rounding errors by each other.
-                # An ordinary input is not excused: at most it is `unsteady`, and another decides.
-                excused = excused | tolerance.unstable(want, gap, typical, coarsest)
-            elif not decides and (error > tolerance.farthest(want, typical, coarsest)).any():
-                break  # No further noise could explain it.
-        return allowed, excused, noise
-
-    def _typical(self, index: int) -> float:
-        typical = self._calibration.typical
-        return typical[index] if index < len(typical) else 0.0
-
-    def _others(self, index: int) -> Iterator[tuple[Array, bool]]:
-        self._alternatives, alternatives = itertools.tee(self._alternatives)
-        return ((a.outputs[index], a.tied) for a in alternatives if index < len(a.outputs))
-
-    def _is_alternative(self, index: int, got: Array) -> bool:
-        """Whether a flipped decision, such as one more box above a threshold, explains a shape."""
-        for other, _ in self._others(index):
-            if other.shape == got.shape:
-                allowed = 0
-                if other.dtype.kind == "f":
-                    allowed = 4 * tolerance.allowance(other, None, self._typical(index))
-                if (difference(other, got) <= allowed).all():
-                    return True
-        return False
-
-    def _flipped(self, index: int, got: Array, allowed: Any, wrong: Array) -> Array:
-        """Which wrong elements are what the reference gives when a close decision flips."""
-        want = low = high = self.outputs[index]
-        explained = np.zeros(want.shape, bool)
-        for count, (other, tied) in enumerate(self._others(index)):
-            if other.shape == want.shape:
-                explained |= difference(other, got) <= allowed
-                if tied:
-                    explained |= difference(other, want) > allowed
-                elif want.dtype.kind == "f":
-                    # Several flips can add up in one value, so anything between them is possible.
-                    low, high = np.fmin(low, other), np.fmax(high, other)
-                    explained |= (low - allowed <= got) & (got <= high + allowed)
-            left = np.count_nonzero(wrong & ~explained)
-            if not left or (count >= 7 and 16 < left == np.count_nonzero(wrong)):
-                break
-        return explained & wrong
+        used = float(error[worst]) / limit if limit else math.inf
+        return Verdict(Stage.VALUES, cause, float(error[worst]), used, index)
 
 
-def difference(want: Array, got: Array) -> Array:
-    """Absolute differences. NaN and infinities are equal to themselves, and far from all else."""
-    if want.dtype.kind != "f":
-        gap = np.abs(want.astype(np.float64) - got)
-        return np.where(want == got, 0, np.maximum(gap, 1))
+def _may_have(witness: Witness, index: int, shape: tuple[int, ...]) -> bool:
+    """Whether a flipped decision, such as one more box above a threshold, explains a shape."""
+    while not witness.spreads[index].spans(shape):
+        if len(witness.scouts[index].shapes) == 1 or not witness.run_again():
+            return False
+    return True
+
+
+def _passing(error: Array, allowed: Array) -> Verdict:
     with np.errstate(all="ignore"):
-        gap = np.abs(np.subtract(want, got, dtype=np.result_type(want, got, np.float32)))
-    if math.isfinite(gap.max(initial=0)):
-        return np.asarray(gap)
-    same = (want == got) | (np.isnan(want) & np.isnan(got))
-    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+        used = np.fmax.reduce(error / allowed, axis=None, initial=0)
+    return Verdict(error=float(error.max()), used=float(used))
+
+
+def _placed(marks: Array, over: Array) -> Array:
+    """Marks on the elements above the floor, in the shape of the whole output."""
+    placed = np.zeros(over.shape, bool)
+    placed[over] = marks
+    return placed
+
+
+def _combined(verdicts: Sequence[Verdict]) -> Verdict:
+    if wrong := [verdict for verdict in verdicts if verdict.wrong]:
+        return wrong[0]
+    if open_ones := [verdict for verdict in verdicts if verdict.undecided]:
+        marks = {index: mask for v in open_ones for index, mask in v.undecided.items()}
+        return replace(open_ones[0], undecided=marks)
+    return Verdict(error=max(v.error for v in verdicts), used=max(v.used for v in verdicts))

@@ -1,125 +1,137 @@
-"""How far a correct conversion may be from the reference."""
+"""The two limits that need no further run: the error that is too small to look into, and the
+error that is too large to count as agreement. Between them, measured noise decides.
+
+Both are shares of an element's scale, which it takes from the elements like it. Those are the
+elements of its row, its column, its channel and so on, and the smallest of these scales counts. So
+a column of scores keeps its own scale beside columns of boxes.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from pytest_convert.errors import UsageError, require_known
 from pytest_convert.spec.tensor import Array
-
-FACTOR = 16
-"""Correct conversions have been seen to stay within 3.5 times the noise."""
-
-# One rounding, relative. ONNX keeps attributes such as a slope in float32 even in a float64 graph,
-# so float64's is set to let those pass and to catch a whole computation done in float32.
-_ROUNDING = {"float16": 2.0**-12, "float32": 2.0**-23, "float64": 2.0**-30}
-# No noise widens the tolerance past this share of the output's scale.
-_CAP = {"float16": 2e-2, "bfloat16": 5e-2, "float32": 1e-3, "float64": 1e-6}
-# An element takes its scale and noise from those at most 2**_WINDOW times its size, so that a
-# mask's -1e9 does not set the tolerance of the scores beside it.
-_WINDOW = 8
-
-
-def allowance(
-    values: Array, noise: Array | None = None, typical: float = 0.0, coarsest: str | None = None
-) -> Any:
-    """The allowed error: one number, or an array where magnitudes are far apart."""
-    scale, nearby = _scale(values, typical)
-    floor = FACTOR * _ROUNDING[values.dtype.name] * scale
-    if noise is None:
-        return floor
-    limit = _limit(values, scale, coarsest)
-    # A larger difference is a flipped decision or a lost digit, and says nothing of rounding.
-    measured = nearby(np.where(noise <= limit, noise, 0))
-    return np.maximum(floor, np.minimum(FACTOR * measured, limit))
-
-
-def cap(values: Array, typical: float, coarsest: str | None) -> Any:
-    """The most that any noise can make the allowed error."""
-    return _limit(values, _scale(values, typical)[0], coarsest)
-
-
-def unstable(values: Array, noise: Array, typical: float, coarsest: str | None) -> Array:
-    """The elements whose own noise is more than the tolerance may ever allow for."""
-    return np.asarray(~(noise * (FACTOR / 4) <= cap(values, typical, coarsest)))
-
-
-def farthest(values: Array, typical: float, coarsest: str | None) -> Any:
-    """A larger difference is never put down to rounding, however unsteady the model is."""
-    return cap(values, typical, "bfloat16" if coarsest == "bfloat16" else "float16")
-
-
-def reach(values: Array, noise: Array, typical: float) -> Array:
-    """How far each element's own noise could carry it, were there no cap."""
-    limit = farthest(values, typical, None)
-    return np.asarray(np.minimum(FACTOR * np.where(noise <= limit, noise, 0), limit))
-
-
-def typical_scale(values: Array) -> float:
-    """The size of an output's ordinary values, leaving out any huge fill values."""
-    return float(np.min(_scale(values, 0.0)[0])) if values.size else 0.0
-
-
-def _limit(values: Array, scale: Any, coarsest: str | None) -> Any:
-    share = max(_CAP[values.dtype.name], _CAP.get(coarsest or "", 0))
-    # An output that cancels to nothing has no scale of its own to take a share of.
-    return np.maximum(share * scale, 8 * FACTOR * _ROUNDING[values.dtype.name])
-
-
-def _scale(values: Array, typical: float) -> tuple[Any, Callable[[Array], Any]]:
-    magnitude = np.abs(values)
-    peak = float(magnitude.max(initial=0))
-    if not math.isfinite(peak):
-        magnitude = np.where(np.isfinite(magnitude), magnitude, 0)
-        peak = float(magnitude.max())
-    if peak <= 2**_WINDOW:
-        scale = max(peak, min(typical, 2**_WINDOW * max(peak, 1)))
-        return scale, lambda amounts: float(amounts.max(initial=0))
-    magnitude = magnitude.astype(np.float64)
-    band = np.maximum(np.frexp(magnitude)[1], 0)
-
-    def nearby(amounts: Array) -> Any:
-        largest = np.zeros(band.max() + _WINDOW + 1)
-        np.maximum.at(largest, band.ravel(), amounts.ravel())
-        return np.maximum.accumulate(largest)[band + _WINDOW]
-
-    usual = np.minimum(typical / 2**_WINDOW, np.maximum(magnitude, 1)) * 2**_WINDOW
-    return np.maximum(nearby(magnitude), usual), nearby
-
-
-Stated = float | Mapping[str, float] | None
 
 
 @dataclass(frozen=True)
-class Explicit:
-    """The user's `atol` and `rtol`, which replace the calibrated tolerance."""
+class Limits:
+    floor: float
+    """An error below this share of the scale is a few roundings, and passes."""
+    cap: float
+    """An error above this share of the scale never passes, however noisy the model is."""
+    least_cap: float
+    """The cap, for an output that cancels to nothing and so has no scale."""
 
-    atol: Stated = None
-    rtol: Stated = None
 
-    def check(self, outputs: Sequence[str]) -> None:
-        for label, stated in (("atol", self.atol), ("rtol", self.rtol)):
-            if isinstance(stated, Mapping):
-                require_known(f"output in `{label}`", map(str, stated), outputs)
-            for number in stated.values() if isinstance(stated, Mapping) else [stated or 0]:
-                if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-                    raise UsageError(f"`{label}` must be a finite number, 0 or more: {number!r}")
+LIMITS = {
+    # ONNX keeps attributes such as a slope in float32 even in a float64 graph.
+    "float64": Limits(2.0**-26, 1e-6, 2.0**-23),
+    "float32": Limits(2.0**-19, 1e-3, 2.0**-16),
+    "float16": Limits(2.0**-9, 2e-2, 2.0**-8),
+    "bfloat16": Limits(2.0**-6, 5e-2, 2.0**-5),
+    "int8": Limits(2.0**-19, 1e-1, 2.0**-16),
+}
+_UNDERFLOW = {"float16": 2.0**-23, "float32": 2.0**-80, "float64": 2.0**-80}
+"""Runtimes flush tiny values to zero or clip them, as Paddle's softmax does at exp(-64)."""
+_FEWEST_ALIKE = 8
+"""A slice with fewer values may hold only small ones by chance."""
 
-    def allowance(self, output: str, values: Array) -> Array | None:
-        """A bare number covers the float outputs. An integer output must be named."""
-        atol, rtol = (
-            {str(key): number for key, number in stated.items()}.get(output)
-            if isinstance(stated, Mapping)
-            else (stated if values.dtype.kind == "f" else None)
-            for stated in (self.atol, self.rtol)
-        )
-        if atol is None and rtol is None:
-            return None
-        magnitude = np.nan_to_num(np.abs(values.astype(np.float64)), posinf=0)
-        return np.asarray((atol or 0) + (rtol or 0) * magnitude)
+Profile = Sequence[Array]
+"""For each axis of an output, the largest magnitude that each slice along it usually holds."""
+
+
+def difference(want: Array, got: Array) -> Array:
+    """Absolute differences. NaN and infinities are equal to themselves, and far from all else."""
+    if want.dtype.kind != "f":
+        gap = np.abs(want.astype(np.float64) - got)
+        return np.where(want == got, 0, np.maximum(gap, 1))
+    with np.errstate(all="ignore"):
+        gap = np.abs(np.subtract(want, got, dtype=np.result_type(want, got, np.float32)))
+    if math.isfinite(gap.max(initial=0)):
+        return np.asarray(gap)
+    same = (want == got) | (np.isnan(want) & np.isnan(got))
+    return np.where(same, 0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def floor(values: Array, format: str, usual: Profile = ()) -> Array:
+    """The error that each element may have without its noise being measured."""
+    if values.dtype.kind != "f":
+        return np.zeros(())
+    limits = LIMITS[format]
+    scale = _scale(values, limits, lambda sizes: _largest_alike(sizes, usual))
+    return np.asarray(limits.floor * scale + _UNDERFLOW[values.dtype.name])
+
+
+def cap(values: Array, format: str) -> Array:
+    """The largest error that may pass for each element."""
+    limits = LIMITS[format]
+    scale = _scale(values, limits, lambda sizes: alike(sizes, np.max, _FEWEST_ALIKE))
+    return np.asarray(np.maximum(limits.cap * scale, limits.least_cap))
+
+
+def allowance(values: Array) -> Any:
+    """A rough tolerance for a tensor whose noise is not measured, as in a diagnosis."""
+    limits = LIMITS[values.dtype.name]
+    return np.asarray(limits.floor * _scale(values, limits, lambda sizes: sizes.max(initial=0)))
+
+
+def alike(amounts: Array, summary: Callable[..., Any], fewest: int = 1) -> Array:
+    """For each element, the least `summary` of the slices that it lies in."""
+    axes = [axis for axis, size in enumerate(amounts.shape) if amounts.size >= fewest * size]
+    summaries = [summary(amounts, _others(axis, amounts), keepdims=True) for axis in axes]
+    return _least(summaries) if summaries else np.asarray(summary(amounts))
+
+
+def profile(outputs: Sequence[Array]) -> Profile:
+    """The profile of some answers for one output. It is empty if their shapes differ."""
+    if len({output.shape for output in outputs}) != 1 or not outputs[0].size:
+        return ()
+    sizes = functools.reduce(np.maximum, map(_magnitudes, outputs))
+    return [sizes.max(_others(axis, sizes), keepdims=True) for axis in range(sizes.ndim)]
+
+
+def has_thin_slices(output: Array) -> bool:
+    return output.dtype.kind == "f" and output.size < _FEWEST_ALIKE * max(output.shape, default=1)
+
+
+def _largest_alike(sizes: Array, usual: Profile) -> Array:
+    """A thin slice borrows its usual scale, as far as this answer holds anything that large."""
+    if len(usual) != sizes.ndim or not has_thin_slices(sizes):
+        return alike(sizes, np.max)
+    peak, largest = sizes.max(), []
+    for axis, known in enumerate(usual):
+        now = sizes.max(_others(axis, sizes), keepdims=True)
+        largest.append(np.clip(known, now, peak) if known.shape == now.shape else now)
+    return _least(largest) if largest else sizes
+
+
+def _scale(values: Array, limits: Limits, largest: Callable[[Array], Any]) -> Any:
+    """Each element's scale. Far larger values, such as a mask's -1e9, are left out of it."""
+    sizes = _magnitudes(values)
+    far = limits.cap / limits.floor
+    if sizes.max(initial=0) <= far:
+        return largest(sizes)
+    small = sizes <= far
+    return np.where(small, largest(sizes * small), np.minimum(largest(sizes) / far, sizes) * far)
+
+
+def _magnitudes(values: Array) -> Array:
+    sizes = np.abs(values, dtype=np.float64 if values.itemsize > 4 else np.float32)
+    if math.isfinite(sizes.max(initial=0)):
+        return np.asarray(sizes)
+    return np.where(np.isfinite(sizes), sizes, 0)
+
+
+def _others(axis: int, array: Array) -> tuple[int, ...]:
+    return tuple(other for other in range(array.ndim) if other != axis)
+
+
+def _least(arrays: Sequence[Array]) -> Array:
+    # From the smallest up, so that only the last steps are as large as the output.
+    return np.asarray(functools.reduce(np.minimum, sorted(arrays, key=np.size)))

@@ -40,7 +40,7 @@ def moved(oracle: Oracle, before: Mapping[str, Any]) -> str | None:
             verdicts[case] = expected.judge(recorded)
     held = any(verdict.ok for verdict in verdicts.values())
     for case, verdict in verdicts.items():
-        if not verdict.ok and not (verdict.unsteady and held):
+        if not verdict.ok and not (verdict.undecided and held):
             return f"the baseline's {verdict.cause}{at(case.sizes)}"
     return None
 

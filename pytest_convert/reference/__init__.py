@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from pytest_convert.arithmetic import Variant
+from pytest_convert.arithmetic.ranking import Ranking
 from pytest_convert.spec.tensor import Array, Arrays
 
 ELEMENT = 20
@@ -24,18 +26,17 @@ class Survey:
     """Multiply-adds, or their equivalent."""
     steps: int
     coarsest: str
-    """The least precise float type that it computes in."""
+    """The least precise format that it computes in."""
     decides: bool
-    """Whether it compares, rounds or ranks anything."""
+    """Whether it compares, rounds or ranks floats, so that a little noise can change much."""
+    ranks: bool
+    """Whether it sorts anything, or takes a top k."""
 
 
 @dataclass(frozen=True)
-class Alternative:
-    """The outputs with each close decision pushed one way or the other."""
-
-    outputs: Sequence[Array]
-    tied: bool = False
-    """Whether only the order of exact ties changed, which PyTorch leaves unspecified."""
+class Evaluation:
+    outputs: list[Array]
+    rankings: Sequence[Ranking] = ()
 
 
 class Reference(Protocol):
@@ -60,10 +61,5 @@ class Variants(Protocol):
 
     def survey(self, arrays: Arrays) -> Survey: ...
 
-    def precise(self, arrays: Arrays) -> list[Array] | None:
-        """The outputs computed in float64, if the model can do that."""
-
-    def perturbed(self, arrays: Arrays, number: int) -> list[Array] | None:
-        """The outputs with each intermediate value moved by about one rounding error."""
-
-    def alternatives(self, arrays: Arrays) -> Iterator[Alternative]: ...
+    def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
+        """None where the model cannot be run that way."""

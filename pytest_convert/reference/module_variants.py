@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-import torch
+import numpy as np
 
-from pytest_convert.reference import Alternative, Rejected, Survey, decisions, modes
-from pytest_convert.spec.tensor import Array, Arrays
+from pytest_convert.arithmetic import Variant, formats
+from pytest_convert.reference import Evaluation, Rejected, Survey, dispatch, modes
+from pytest_convert.spec.tensor import Arrays
 
 if TYPE_CHECKING:
     from pytest_convert.reference.module import ModuleReference
-
-_PUSHES = 32
-_SHUFFLES = 24
 
 
 class ModuleVariants:
@@ -22,44 +19,18 @@ class ModuleVariants:
         self._reference = reference
 
     def survey(self, arrays: Arrays) -> Survey:
-        meter = modes.Meter()
-        self._reference.run(arrays, meter)
-        coarsest = max(meter.dtypes, key=lambda d: torch.finfo(d).eps, default=torch.float32)
-        # A scripted model's calls cannot be watched; each weight is used at least once.
-        work = max(meter.work, sum(weight.numel() for weight in self._reference.model.parameters()))
-        decides = not decisions.NAMES.isdisjoint(meter.names)
-        return Survey(work, len(meter.names), str(coarsest).removeprefix("torch."), decides)
+        meter, census = modes.Meter(), dispatch.Census()
+        self._reference.run(arrays, meter, census)
+        # A scripted model's calls cannot be metered; each weight is used at least once.
+        weights = sum(weight.numel() for weight in self._reference.model.parameters())
+        coarsest = formats.coarsest(census.formats)
+        return Survey(max(meter.work, weights), meter.steps, coarsest, census.decides, census.ranks)
 
-    def precise(self, arrays: Arrays, *inner: modes.Mode) -> list[Array] | None:
-        if isinstance(
-            self._reference.model, torch.jit.ScriptModule
-        ):  # Its calls cannot be watched.
-            return None
-        return self._attempt(arrays, modes.Widen(), *inner)
-
-    def perturbed(self, arrays: Arrays, number: int, *inner: modes.Mode) -> list[Array] | None:
-        return self._attempt(arrays, modes.Perturb(number), *inner)
-
-    def alternatives(self, arrays: Arrays) -> Iterator[Alternative]:
-        plain = decisions.Record()
-        self._attempt(arrays, plain)
-        runs: list[tuple[modes.Mode, bool]] = []
-        if plain.operands:
-            precise, perturbed = decisions.Record(), [decisions.Record() for _ in range(3)]
-            widened = self.precise(arrays, precise) is not None
-            for number, record in enumerate(perturbed):
-                self.perturbed(arrays, number, record)
-            reaches = decisions.reach(plain, precise if widened else None, perturbed)
-            if any(reach.any() for reach in reaches):
-                runs += [(decisions.Push(reaches, number), False) for number in range(_PUSHES)]
-        for number in range(_SHUFFLES if plain.ties else 0):
-            runs.insert(2 * number, (decisions.Shuffle(number), True))
-        for mode, tied in runs:
-            if (outputs := self._attempt(arrays, mode)) is not None:
-                yield Alternative(outputs, tied)
-
-    def _attempt(self, arrays: Arrays, *watch: modes.Mode) -> list[Array] | None:
+    def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
+        vary = dispatch.Vary(variant)
+        watch = [vary, modes.Widen()] if variant.wide else [vary]
         try:
-            return self._reference.run(arrays, *watch)
+            with np.errstate(all="ignore"):
+                return Evaluation(self._reference.run(arrays, *watch), vary.ranker.rankings)
         except Rejected:
             return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pytest_convert.compare.judge import Expected, Verdict
 from pytest_convert.errors import StageError
@@ -17,7 +17,10 @@ from pytest_convert.spec.values import ordinary_draw
 from pytest_convert.targets.session import Session
 
 FURTHER_RUNS = 3
-_STAND_INS = 3
+_STAND_INS = 12
+"""Other inputs at the same sizes that may be tried for the elements that one left undecided."""
+_MOST_UNDECIDED = 0.05
+"""Where more of an output is undecided, the rest may agree by chance, and is no evidence either."""
 Answer = Sequence[Array] | StageError
 
 
@@ -26,8 +29,9 @@ class Trial:
         self.oracle, self.session = oracle, session
         self.verdicts: dict[Case, Verdict] = {}
         self.failed = False
-        self.replaced = 0
-        """How many inputs were too unsteady to judge, and passed with other values."""
+        self.undecided: list[Case] = []
+        """The inputs that could not decide some elements. They are among `verdicts`."""
+        self._no_evidence: dict[Case, Verdict] = {}
         self._closest: tuple[float, Expected, Sequence[Array]] | None = None
 
     def check(self, case: Case) -> Verdict:
@@ -57,6 +61,9 @@ class Trial:
     def finish(self) -> None:
         if self.failed or not self.verdicts:
             return
+        if 2 * len(self._no_evidence) > sum(case.ordinary for case in self.verdicts):
+            self.record(*next(iter(self._no_evidence.items())))
+            return
         last = next(reversed(self.verdicts))
         try:
             self.session.unload(self.oracle.time_limit(last.sizes))
@@ -79,32 +86,40 @@ class Trial:
             return lambda: refusal
         return collect
 
-    def judge(self, expected: Expected, answer: Answer) -> Verdict:
+    def judge(self, case: Case, expected: Expected, answer: Answer) -> Verdict:
         if isinstance(answer, StageError):
             return Verdict.of(answer)
-        verdict = expected.judge(answer)
+        # Further failures only serve to shrink the first, and the smallest is judged again in full.
+        verdict = expected.judge(answer, hasty=self.failed and case.ordinary)
         if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
             self._closest = verdict.used, expected, answer
         return verdict
 
-    def settle(self, case: Case, unsteady: Verdict) -> Verdict:
-        """Let other values at the same sizes decide, under the same tolerance as ever."""
-        oracle = self.oracle
+    def settle(self, case: Case, undecided: Verdict) -> Verdict:
+        """What becomes of an undecided input. It fails if its sizes get no verdict otherwise.
+
+        Each element must be decided by some ordinary input at those sizes. Rare flips are cleared
+        by the next input, and an element that is always in doubt never is.
+        """
+        self.undecided.append(case)
+        oracle, left = self.oracle, _unchecked(undecided)
+        if self.failed or not case.ordinary:
+            return Verdict()
         if not oracle.generates or not oracle.signature.space.allows(case.sizes):
-            return unsteady
+            if any(marks.all() for marks in left.values()):
+                self._no_evidence[case] = undecided
+            return Verdict()
         for turn in range(1, _STAND_INS + 1):
-            # Every second round of draws has the same style of values.
-            other = Case(case.point, case.seed, case.draw + ordinary_draw(2 * turn))
+            other = Case(case.point, case.seed, ordinary_draw(turn))
             if (expected := oracle.expected(other)) is None:
                 continue
-            verdict = self.judge(expected, self.submit(other)())
-            if verdict.ok:
-                self.replaced += 1
-                return verdict
-            if not verdict.unsteady:
+            verdict = self.judge(other, expected, self.submit(other)())
+            if verdict.wrong:
                 self.record(other, verdict)
                 break
-        return unsteady
+            if not (left := _still_undecided(left, _unchecked(verdict))):
+                return verdict if verdict.ok else Verdict()
+        return undecided
 
     @property
     def margin(self) -> float:
@@ -145,6 +160,22 @@ class Trial:
         return Coverage(len(points), {n: (min(s), max(s)) for n, s in sizes.items() if s})
 
 
+def _unchecked(verdict: Verdict) -> dict[int, Array]:
+    """By output, the elements that an input is no evidence for."""
+    return {i: marks | (marks.mean() > _MOST_UNDECIDED) for i, marks in verdict.undecided.items()}
+
+
+def _still_undecided(before: Mapping[int, Array], now: Mapping[int, Array]) -> dict[int, Array]:
+    left = {}
+    for index in before.keys() & now.keys():
+        marks = now[index]
+        if before[index].shape == marks.shape:
+            marks = marks & before[index]
+        if marks.any():
+            left[index] = marks
+    return left
+
+
 def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) -> None:
     """Run each target until it fails.
 
@@ -168,7 +199,7 @@ def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) ->
         if expected is None:
             continue
         for trial, answer in given.items():
-            if (verdict := trial.judge(expected, answer)).unsteady:
+            if (verdict := trial.judge(case, expected, answer)).undecided:
                 if trial in answers:  # Its next answer is on the way, and is kept.
                     answers[trial] = functools.cache(answers[trial])
                     answers[trial]()

@@ -1,0 +1,44 @@
+"""The user's own tolerance."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+
+from pytest_convert.errors import UsageError, require_known
+from pytest_convert.spec.tensor import Array
+
+Stated = float | Mapping[str, float] | None
+
+
+@dataclass(frozen=True)
+class Explicit:
+    """The user's `atol` and `rtol`, which replace the calibrated tolerance."""
+
+    atol: Stated = None
+    rtol: Stated = None
+
+    def check(self, outputs: Sequence[str]) -> None:
+        for label, stated in (("atol", self.atol), ("rtol", self.rtol)):
+            if isinstance(stated, Mapping):
+                require_known(f"output in `{label}`", map(str, stated), outputs)
+            for number in stated.values() if isinstance(stated, Mapping) else [stated or 0]:
+                if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
+                    raise UsageError(f"`{label}` must be a finite number, 0 or more: {number!r}")
+
+    def allowance(self, output: str, values: Array) -> Array | None:
+        """A bare number covers the float outputs. An integer output must be named."""
+        atol, rtol = (
+            {str(key): number for key, number in stated.items()}.get(output)
+            if isinstance(stated, Mapping)
+            else (stated if values.dtype.kind == "f" else None)
+            for stated in (self.atol, self.rtol)
+        )
+        if atol is None and rtol is None:
+            return None
+        magnitude = np.nan_to_num(np.abs(values.astype(np.float64)), posinf=0)
+        return np.asarray((atol or 0) + (rtol or 0) * magnitude)

@@ -1,0 +1,38 @@
+"""The verdict on one target's answer to one input."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from pytest_convert.errors import StageError
+from pytest_convert.results import Stage
+from pytest_convert.spec.tensor import Array
+
+
+@dataclass(frozen=True)
+class Verdict:
+    stage: Stage | None = None
+    """Where it failed; None for a pass."""
+    cause: str = ""
+    error: float = 0.0
+    used: float = 0.0
+    """The largest error as a share of its tolerance."""
+    output: int | None = None
+    hung: bool = False
+    died: bool = False
+    undecided: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
+    """Set where nothing is wrong for certain: by output, the elements that differ visibly, but by
+    no more than legal evaluations of the model differ from each other."""
+
+    @classmethod
+    def of(cls, error: StageError) -> Verdict:
+        return cls(error.stage, error.cause, hung=error.hung, died=error.died)
+
+    @property
+    def ok(self) -> bool:
+        return self.stage is None
+
+    @property
+    def wrong(self) -> bool:
+        return not self.ok and not self.undecided

@@ -1,0 +1,118 @@
+"""A legal evaluation that a target is held to, and how far others like it stray."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from pytest_convert.arithmetic import Variant
+from pytest_convert.compare.tolerance import difference
+from pytest_convert.reference import Evaluation
+from pytest_convert.spec.tensor import Array
+
+Evaluate = Callable[[Variant], Evaluation | None]
+MOST_RUNS = 48
+"""A run flips a close decision about two times in five, so this many miss one flip in 10**10."""
+_SCOUT_PAIRS = 3
+
+
+class Spread:
+    """What the runs so far have made of one tensor."""
+
+    def __init__(self, want: Array) -> None:
+        self.want = want
+        self.gap: Array = np.zeros(())
+        """Each element's largest finite difference from `want`."""
+        self.blown: Array = np.zeros((), bool)
+        """Whether it ever differed by a NaN or an infinity."""
+        self.other = want
+        """For integers, another value that it took."""
+        self.many: Array = np.zeros((), bool)
+        """For integers, whether it took a third."""
+        self.shapes = {want.shape}
+
+    def add(self, values: Array) -> None:
+        self.shapes.add(values.shape)
+        if values.shape != self.want.shape:
+            return
+        gap = difference(self.want, values)
+        if np.isinf(gap.max(initial=0)):
+            self.blown = self.blown | np.isinf(gap)
+            gap = np.where(np.isinf(gap), 0, gap)
+        self.gap = np.maximum(gap, self.gap, dtype=gap.dtype)
+        if self.want.dtype.kind != "f":
+            self.other = np.where(self.other == self.want, values, self.other)
+            self.many = self.many | ((values != self.want) & (values != self.other))
+
+    def spans(self, shape: tuple[int, ...]) -> bool:
+        """Whether a shape lies among those that the runs gave."""
+        if any(len(seen) != len(shape) for seen in self.shapes):
+            return shape in self.shapes
+        axes = zip(shape, *self.shapes, strict=True)
+        return all(min(seen) <= size <= max(seen) for size, *seen in axes)
+
+
+class Witness:
+    """Runs are made only as a close call asks for them, and serve every target."""
+
+    def __init__(
+        self, evaluate: Evaluate, variant: Variant, evaluation: Evaluation, tied: bool = False
+    ) -> None:
+        self._evaluate, self.variant, self.evaluation = evaluate, variant, evaluation
+        self.tied = tied
+        """Whether it had to guess how the target ordered some equal values."""
+        self.runs = 0
+        self.spreads = self._blank()
+        """One for each output, and then one for the operand of each ranking that was chosen."""
+        self._narrowed: dict[str, Witness] = {}
+        self._widened = False
+
+    def narrowed(self, format: str | None) -> Witness:
+        """The same, with the noise of a coarser format."""
+        if format is None:
+            return self
+        if format not in self._narrowed:
+            variant = replace(self.variant, narrow=format)
+            self._narrowed[format] = Witness(self._evaluate, variant, self.evaluation, self.tied)
+        return self._narrowed[format]
+
+    def run_again(self) -> bool:
+        """One more run with noise, unless there have been enough."""
+        if self.runs == MOST_RUNS:
+            return False
+        self._add(self.spreads, replace(self.variant, seed=self.runs, ties="random"))
+        self.runs += 1
+        return True
+
+    def widen(self) -> None:
+        """A runtime may keep 16-bit floats in float32, and so not overflow where PyTorch does."""
+        if not self._widened:
+            self._widened = True
+            variant = replace(self.variant, wide=True)
+            self._add(self.spreads, variant)
+            self._add(self.scouts, variant)
+
+    @cached_property
+    def scouts(self) -> list[Spread]:
+        """A few runs with far more noise. What they do not reach, no number of runs will."""
+        spreads = self._blank()
+        for seed in range(_SCOUT_PAIRS):
+            for sign in (1, -1):
+                self._add(spreads, replace(self.variant, seed=seed, scout=sign, ties="random"))
+        return spreads
+
+    def _blank(self) -> list[Spread]:
+        return [Spread(values) for values in self._tensors(self.evaluation)]
+
+    def _add(self, spreads: Sequence[Spread], variant: Variant) -> None:
+        if (evaluation := self._evaluate(variant)) is not None:
+            for spread, values in zip(spreads, self._tensors(evaluation), strict=False):
+                spread.add(values)
+
+    def _tensors(self, evaluation: Evaluation) -> list[Array]:
+        rankings = evaluation.rankings
+        chosen = [rankings[n].operand for n in self.variant.choices if n < len(rankings)]
+        return [*evaluation.outputs, *chosen]

@@ -1,0 +1,110 @@
+"""Which kind of arithmetic each of PyTorch's primitive ops does.
+
+Only primitives are named here. Any other op, such as a norm, an activation or attention, is taken
+apart into them by PyTorch's own decomposition, and one that has none gets the general rule. So an
+op that is missing from these sets still gets its noise.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from pytest_convert.arithmetic import Array, rules
+
+EXACT = {
+    *("clone", "copy", "cat", "stack", "repeat", "flip", "roll", "tril", "triu", "_unsafe_view"),
+    *("unsafe_split", "pixel_shuffle", "pixel_unshuffle", "im2col", "constant_pad_nd"),
+    *("index", "_unsafe_index", "index_select", "gather", "embedding", "masked_select", "take"),
+    *("where", "masked_fill", "masked_scatter", "slice_scatter", "select_scatter", "index_copy"),
+    *("max", "min", "amax", "amin", "maximum", "minimum", "median", "kthvalue", "cummax", "cummin"),
+    *("abs", "neg", "relu", "clamp", "clamp_min", "clamp_max", "hardtanh", "nan_to_num"),
+    *("fill", "zero", "full", "full_like", "new_full", "scalar_tensor", "_local_scalar_dense"),
+    *("zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones", "resize", "set"),
+    *("_pack_padded_sequence", "_unique2", "unique_dim", "unique_consecutive"),
+}
+_EXACT_PARTS = ("empty", "max_pool", "unpool", "nearest", "reflection_pad", "replication_pad")
+STEPS = {"round", "floor", "ceil", "trunc", "sign", "remainder", "fmod", "floor_divide"}
+"""They round no further, but jump where their operand crosses an edge."""
+RANKINGS = {"sort", "topk"}
+_CASTS = {"_to_copy", "convert_element_type"}
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "reciprocal", "sqrt", "arange", "linspace"}
+_RELATIVE_FUNCTIONS = {"exp", "exp2", "pow", "rsqrt"}
+_FUNCTIONS = {"tanh", "sigmoid", "erf", "log", "sin", "cos"}
+_MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "dot"}
+
+
+def name_of(op: Any) -> str:
+    """`add` for `aten.add_.Tensor` and `prims.add.default` alike."""
+    return str(op.overloadpacket.__name__.removesuffix("_"))
+
+
+def is_exact(op: Any, args: Any, kwargs: Any) -> bool:
+    """Whether an op only moves or picks values."""
+    name = name_of(op)
+    if name == "index_put":
+        return not (len(args) > 3 and args[3])  # It adds where `accumulate` is set.
+    if name == "scatter":
+        return "reduce" not in kwargs
+    if name in _CASTS:
+        wanted = kwargs.get("dtype", args[1] if len(args) > 1 else args[0].dtype)
+        return not wanted.is_floating_point or wanted.itemsize >= args[0].dtype.itemsize
+    if name == "div":
+        return kwargs.get("rounding_mode") is not None
+    return op.is_view or name in EXACT or name in STEPS or any(p in name for p in _EXACT_PARTS)
+
+
+def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None:
+    """None for an op that is no primitive. `operands` are the floats among `args`."""
+    name = name_of(op)
+    if name in _ARITHMETIC or name in _CASTS:
+        return rules.Arithmetic(constant=any(isinstance(value, float) for value in args))
+    if name == "pow" and isinstance(args[1], (int, float)) and args[1] in (0.5, 1, 2, 3):
+        return rules.Arithmetic()
+    if name in _RELATIVE_FUNCTIONS or name in _FUNCTIONS:
+        return rules.Function(relative=name in _RELATIVE_FUNCTIONS)
+    if not operands:
+        return rules.Arithmetic()
+    if name in _MATRIX_PRODUCTS:
+        return rules.matrix_product(operands[-2], operands[-1])
+    if name in ("convolution", "_convolution"):
+        return rules.convolution(operands[1], args[3], transposed=args[6], groups=args[8])
+    if name in ("sum", "mean"):
+        return rules.Sum(_axes(args), mean=name == "mean")
+    if name == "var":
+        return rules.Variance(_axes(args))
+    if name == "cumsum" and args[0].ndim:
+        return rules.RunningSum(args[1])
+    if name in ("_softmax", "_log_softmax") and args[0].ndim:
+        return rules.Softmax((args[1],), logarithm=name == "_log_softmax")
+    if "avg_pool" in name:
+        return rules.Product(_window(name, args), repeats=1.0)
+    if "upsample" in name or "grid_sampler" in name:
+        return rules.Interpolation()
+    if "fake_quantize" in name:
+        return rules.Quantization(step=0.0)  # The noise that it is handed flips its roundings.
+    return None
+
+
+def general_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
+    """For an op that is no primitive and cannot be taken apart."""
+    if torch.Tag.pointwise in op.tags or (op.namespace == "prims" and len(args) == len(operands)):
+        return rules.Function()
+    return rules.Opaque.of(operands)
+
+
+def _axes(args: Any) -> tuple[int, ...]:
+    if len(args) > 1 and isinstance(args[1], (list, tuple)) and args[1] and args[0].ndim:
+        return tuple(args[1])
+    return tuple(range(args[0].ndim))
+
+
+def _window(name: str, args: Any) -> int:
+    rank = 3 if "3d" in name else 2
+    sizes = list(args[1]) * (rank // len(args[1]))
+    if "adaptive" in name:
+        sizes = [-(-a // max(b, 1)) for a, b in zip(args[0].shape[-rank:], sizes, strict=True)]
+    return int(math.prod(sizes))

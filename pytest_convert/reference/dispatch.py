@@ -1,0 +1,184 @@
+"""Watching and varying a model's run op by op, below Python: scripted modules are seen too."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from pytest_convert import nest
+from pytest_convert.arithmetic import Array, Variant, formats
+from pytest_convert.arithmetic.noise import Noise
+from pytest_convert.arithmetic.ranking import Ranker, Ranking
+from pytest_convert.arithmetic.rules import Rule
+from pytest_convert.reference import aten_rules
+from pytest_convert.reference.modes import tensors_in
+
+
+class _Mode(TorchDispatchMode):
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Saying yes would import torch._dynamo, which takes a second."""
+        return False
+
+
+class Census(_Mode):
+    """Notes the formats that a model computes in, and whether it decides or ranks anything."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.formats: set[str] = set()
+        self.decides = self.ranks = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = op(*args, **(kwargs or {}))
+        name, made = aten_rules.name_of(op), tensors_in(result)
+        self.formats.update(_format_of(tensor) for tensor in made)
+        if "quantize" in name:
+            self.formats.add(formats.QUANTIZED)
+        self.ranks |= name in aten_rules.RANKINGS
+        if _floats(args) and "pool" not in name and "rnn" not in name:
+            jumps = name in aten_rules.STEPS or "rounding_mode" in (kwargs or {})
+            self.decides |= jumps or not made or len(_floats(made)) < len(made)
+        return result
+
+
+class Vary(_Mode):
+    """Runs a model as a variant says: with noise in each op, and another order of ties."""
+
+    def __init__(self, variant: Variant) -> None:
+        super().__init__()
+        self.ranker = Ranker(variant)
+        self._noise = None if variant.seed is None else Noise(variant.seed, variant.scout)
+        self._narrow = variant.narrow
+        self._enclosing: str | None = None
+        """The format of the op that is being taken apart. A graph may round each part to it."""
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if aten_rules.name_of(op) in aten_rules.RANKINGS and args[0].ndim:
+            return self._rank(op, args, kwargs)
+        if self._noise is None or aten_rules.is_exact(op, args, kwargs):
+            return op(*args, **kwargs)
+        tensors = _floats(args)
+        if not all(tensor.numel() for tensor in tensors):
+            return op(*args, **kwargs)
+        operands = [_array(tensor) for tensor in tensors]
+        if (rule := aten_rules.rule_for(op, args, operands)) is not None:
+            return self._with_noise(self._noise, rule, op, args, kwargs, operands)
+        if op._schema.is_mutable:
+            return self._in_parts(op, args, kwargs)
+        # The op's own result has the layout in memory that the model's later views expect.
+        result = op(*args, **kwargs)
+        if made := [tensor for tensor in _inexact(result) if not _is_among(tensor, tensors)]:
+            parts = _inexact(self._in_parts(op, args, kwargs))
+            for tensor, part in zip(made, parts, strict=False):
+                if tensor.shape == part.shape:
+                    tensor.copy_(part)
+        return result
+
+    def _with_noise(
+        self, noise: Noise, rule: Rule, op: Any, args: Any, kwargs: Any, operands: list[Array]
+    ) -> Any:
+        tensors = _floats(args)
+        writes = op._schema.is_mutable
+        if writes:
+            operands = [operand.copy() for operand in operands]
+        moved = operands
+        if operands:
+            format = self._format(tensors)
+            if self._narrow:  # The graph's inputs and weights are rounded too.
+                moved = [noise.move(operand, format, format.rounding) for operand in operands]
+            moved = rule.before(noise, format, moved)
+        stand_ins = {
+            id(tensor): _like(tensor, new)
+            for tensor, old, new in zip(tensors, operands, moved, strict=True)
+            if new is not old and not (writes and tensor is args[0])
+        }
+        result = op(*nest.replace(args, torch.Tensor, lambda t: stand_ins.get(id(t), t)), **kwargs)
+        for tensor in _floats(result):
+            if tensor.numel() and (writes or not _is_among(tensor, tensors)):
+                values = _array(tensor)
+                after = rule.after(noise, self._format([tensor]), operands, values)
+                if after is not values:
+                    tensor.copy_(torch.from_numpy(np.asarray(after)))
+        return result
+
+    def _in_parts(self, op: Any, args: Any, kwargs: Any) -> Any:
+        """Run an op as the primitives that it is made of, or else under the general rule."""
+        enclosing = self._enclosing
+        self._enclosing = self._format(_floats(args)).name
+        try:
+            with self:
+                if op in decomposition_table:
+                    # Some decompositions take only some of an op's arguments.
+                    with contextlib.suppress(NotImplementedError, AssertionError, RuntimeError):
+                        if (
+                            parts := decomposition_table[op](*args, **kwargs)
+                        ) is not NotImplemented:
+                            return parts
+                elif (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
+                    return parts
+        finally:
+            self._enclosing = enclosing
+        assert self._noise is not None
+        operands = [_array(tensor) for tensor in _floats(args)]
+        rule = aten_rules.general_rule(op, args, operands)
+        return self._with_noise(self._noise, rule, op, args, kwargs, operands)
+
+    def _format(self, tensors: Sequence[torch.Tensor]) -> formats.Format:
+        names = [_format_of(tensor) for tensor in tensors]
+        return formats.FORMATS[formats.coarsest([*names, self._narrow, self._enclosing])]
+
+    def _rank(self, op: Any, args: Any, kwargs: Any) -> Any:
+        values, indices = op(*args, **kwargs)
+        given = {argument.name: argument.default_value for argument in op._schema.arguments}
+        given |= dict(zip(given, args, strict=False)) | kwargs
+        own = Ranking(
+            _array(args[0]).copy(),
+            indices.cpu().numpy().copy(),
+            axis=given["dim"] % args[0].ndim,
+            descending=bool(given.get("descending") or given.get("largest")),
+            ordered=given.get("sorted", True),
+            stable=bool(given.get("stable")),
+        )
+        indices.copy_(torch.tensor(self.ranker.rank(own)))
+        values.copy_(args[0].gather(own.axis, indices))
+        return values, indices
+
+
+def _inexact(value: Any) -> list[torch.Tensor]:
+    return [t for t in tensors_in(value) if t.is_complex() or _floats(t)]
+
+
+def _floats(value: Any) -> list[torch.Tensor]:
+    return [t for t in tensors_in(value) if t.is_floating_point() and t.layout is torch.strided]
+
+
+def _format_of(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _array(tensor: torch.Tensor) -> Array:
+    """The tensor's values, with floats in at least float32. It may share the tensor's memory."""
+    if tensor.is_floating_point() and tensor.element_size() < 4:
+        tensor = tensor.float()
+    return tensor.numpy(force=True)
+
+
+def _like(tensor: torch.Tensor, values: Array) -> torch.Tensor:
+    return torch.empty_like(tensor).copy_(torch.from_numpy(values))
+
+
+def _is_among(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:
+    """Whether it shares memory with one of them. Noise must never reach the model's weights."""
+    address = tensor.untyped_storage().data_ptr()
+    return any(other.untyped_storage().data_ptr() == address for other in others)

@@ -1,0 +1,101 @@
+"""Which kind of arithmetic each ONNX op does. An op that is not named gets the general rule."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from pytest_convert.arithmetic import Array, rules
+
+_EXACT = {
+    *("Identity", "Constant", "ConstantOfShape", "EyeLike", "OneHot", "Dropout", "Shape", "Size"),
+    *("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Expand", "Tile", "Pad", "Trilu"),
+    *("Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "Compress", "Where"),
+    *("DepthToSpace", "SpaceToDepth", "ReverseSequence", "Unique", "NonZero", "CenterCropPad"),
+    *("Abs", "Neg", "Relu", "ThresholdedRelu", "Clip", "Max", "Min", "ReduceMax", "ReduceMin"),
+    *("MaxPool", "GlobalMaxPool", "MaxUnpool", "ArgMax", "ArgMin", "Hardmax", "IsNaN", "IsInf"),
+    *("Round", "Floor", "Ceil", "Sign", "Mod", "NonMaxSuppression", "SplitToSequence"),
+    *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "SequenceConstruct"),
+    *("SequenceAt", "SequenceInsert", "ConcatFromSequence"),
+}
+_SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
+_ARITHMETIC = {
+    *("Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Sum", "Mean", "Cast", "CastLike"),
+    *("LeakyRelu", "PRelu", "Range", "DequantizeLinear"),
+}
+_FUNCTIONS = {
+    *("Tanh", "Sigmoid", "Erf", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"),
+    *("Asinh", "Acosh", "Atanh", "Elu", "Selu", "Celu", "Gelu", "Mish", "Softplus", "Softsign"),
+    *("HardSigmoid", "HardSwish", "Swish"),
+}
+_CENTRED_NORMS = {"InstanceNormalization", "GroupNormalization", "LayerNormalization"}
+_QUANTIZERS = {"QuantizeLinear", "DynamicQuantizeLinear"}
+_STEPS_IN_A_BYTE = 255
+
+
+def rule_for(
+    op: str, opset: int, attributes: Mapping[str, Any], inputs: Sequence[Any], floats: list[Array]
+) -> rules.Rule | None:
+    """None for an op that does not round. `floats` are the float tensors among its inputs."""
+    if op in _EXACT or (op in _SCATTERS and attributes.get("reduction", "none") == "none"):
+        return None
+    if op in ("Resize", "Upsample", "GridSample", "RoiAlign"):
+        mode = attributes.get("mode", "nearest" if op in ("Resize", "Upsample") else "linear")
+        return None if mode == "nearest" else rules.Interpolation()
+    if op in _ARITHMETIC or not floats:
+        return rules.Arithmetic()
+    if op in _FUNCTIONS or op in ("Exp", "Pow"):
+        return rules.Function(relative=op in ("Exp", "Pow"))
+    x = floats[0]
+    if op == "MatMul":
+        return rules.matrix_product(x, floats[1])
+    if op == "Gemm":
+        left = x.T if attributes.get("transA") else x
+        return rules.matrix_product(left, floats[1].T if attributes.get("transB") else floats[1])
+    if op in ("Conv", "ConvTranspose"):
+        strides, groups = attributes.get("strides", ()), attributes.get("group", 1)
+        return rules.convolution(floats[1], strides, op == "ConvTranspose", groups)
+    if op == "BatchNormalization":
+        return rules.Opaque(terms=1)
+    if op == "AveragePool":
+        return rules.Product(math.prod(attributes["kernel_shape"]), repeats=1.0)
+    if op == "GlobalAveragePool":
+        return rules.Sum(tuple(range(2, x.ndim)), mean=True)
+    if op.startswith("Reduce"):
+        axes = _reduced_axes(attributes, inputs)
+        if op in ("ReduceSum", "ReduceMean"):
+            return rules.Sum(axes, mean=op == "ReduceMean")
+        return rules.Opaque(math.prod(x.shape[axis] for axis in axes), repeats=1.0)
+    if op == "CumSum" and not attributes.get("reverse"):
+        return rules.RunningSum(int(inputs[1].item()))
+    if op in ("Softmax", "LogSoftmax"):
+        axis = attributes.get("axis", -1 if opset >= 13 else 1) % x.ndim
+        axes = (axis,) if opset >= 13 else tuple(range(axis, x.ndim))
+        return rules.Softmax(axes, logarithm=op == "LogSoftmax")
+    if op in _CENTRED_NORMS:
+        return _standardize(op, attributes, x, floats[1])
+    if op in _QUANTIZERS:
+        span = max(x.max(), 0) - min(x.min(), 0)
+        step = floats[1].min() if op == "QuantizeLinear" else span / _STEPS_IN_A_BYTE
+        return rules.Quantization(float(step))
+    return rules.Opaque.of(floats)
+
+
+def _reduced_axes(attributes: Mapping[str, Any], inputs: Sequence[Any]) -> tuple[int, ...]:
+    axes = attributes.get("axes", ())
+    if len(inputs) > 1 and inputs[1] is not None:
+        axes = inputs[1].ravel().tolist()
+    if axes or attributes.get("noop_with_empty_axes"):
+        return tuple(axes)
+    return tuple(range(inputs[0].ndim))
+
+
+def _standardize(op: str, attributes: Mapping[str, Any], x: Array, scale: Array) -> rules.Rule:
+    epsilon = attributes.get("epsilon", 1e-5)
+    if op == "LayerNormalization":
+        return rules.Standardize(math.prod(x.shape[: attributes.get("axis", -1)]), epsilon, scale)
+    by_channel = np.repeat(scale, x.shape[1] // scale.size).reshape(-1, *[1] * (x.ndim - 2))
+    return rules.Standardize(len(x) * attributes.get("num_groups", x.shape[1]), epsilon, by_channel)
