@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pytest_convert.results import Result, Stage, Tool
 
@@ -43,6 +43,25 @@ class StageError(Exception):
         self.hung = hung
         self.tool = tool
         self.repairs: tuple[str, ...] = ()
+
+
+Stack = Sequence[tuple[str, int]]
+"""Files and line numbers, the innermost first."""
+
+
+class ExportRefused(StageError):
+    """`torch.onnx.export` raised. `stacks` may hold the model's line, the likeliest first."""
+
+    def __init__(self, cause: str, stacks: Sequence[Stack]) -> None:
+        super().__init__(Stage.EXPORT, cause)
+        self.stacks = stacks
+
+
+def frames_in(text: str) -> Stack:
+    """A stack as torch's tracer prints it, or as Python does."""
+    frames = re.findall(r"^(.+)\((\d+)\): ", text, re.MULTILINE)
+    frames += reversed(re.findall(r'File "(.+)", line (\d+)', text))
+    return [(file, int(number)) for file, number in frames]
 
 
 def require_known(kind: str, names: Iterable[object], known: Iterable[str]) -> None:

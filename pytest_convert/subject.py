@@ -9,6 +9,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from pytest_convert import naming
 from pytest_convert.arguments import FileArguments, ModuleArguments
 from pytest_convert.domain import signature_of
 from pytest_convert.errors import StageError, UsageError, require_known
@@ -17,11 +20,13 @@ from pytest_convert.job import Job
 from pytest_convert.oracle import Oracle
 from pytest_convert.simplify import simplify
 from pytest_convert.spec import onnx_file
-from pytest_convert.spec.tensor import Tensor, declare
+from pytest_convert.spec.signature import Signature
+from pytest_convert.spec.tensor import Array, Tensor, declare
 from pytest_convert.targets.base import Artifact
 
 if TYPE_CHECKING:
     from pytest_convert.export import Exporter
+    from pytest_convert.reference.module import ModuleReference
 
 
 @dataclass(frozen=True)
@@ -39,16 +44,18 @@ class Subject:
 
 @contextlib.contextmanager
 def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Subject]:
-    from pytest_convert.export import Exporter
+    from pytest_convert import export
     from pytest_convert.reference.module import ModuleReference
     from pytest_convert.spec import binding
 
     binding.require_module(model, "the model")
-    samples = list(arguments.samples)
+    samples, own, kind = list(arguments.samples), None, export.available(job.cell.exporter)
     if arguments.args is not None:
-        call, first = binding.from_args(model, arguments)
-        inputs = {tensor.name: tensor for tensor in call.tensors}
-        samples.insert(0, first)
+        script = binding.from_args(model, arguments, kind)
+        call, inputs = script.call, {tensor.name: tensor for tensor in script.call.tensors}
+        samples.insert(0, script.sample)
+        if not arguments.kwargs:
+            own = export.OwnCall(arguments.args, arguments.input_names, script)
     elif arguments.input_names or arguments.dynamic_axes:
         raise UsageError(
             "`input_names` and `dynamic_axes` describe `args`: pass `args` too, or name the "
@@ -58,28 +65,28 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
         inputs = declare(arguments.inputs) or Tensor.all_like(samples)
         call = binding.bind(model, inputs, arguments.kwargs)
     names, outputs = [tensor.name for tensor in call.tensors], list(arguments.output_names)
-    require_known("name in `dynamic_axes`", arguments.dynamic_axes, names + outputs)
     if len(set(names + outputs)) < len(names + outputs):
         raise UsageError(f"inputs and outputs need names of their own: {names}, {outputs}")
+    # The legacy exporter passes over the axes of an input that `input_names` does not name.
+    named = [*arguments.input_names, *outputs, *(names if kind == "dynamo" else ())]
+    require_known("name in `dynamic_axes`", arguments.dynamic_axes, dict.fromkeys(named))
 
     reference = ModuleReference(model, call, outputs)
+    assert job.cell.opset is not None
     with reference.borrowed():
         signature = signature_of(job, inputs, samples, reference)
-    output_axes = {name: axes for name, axes in arguments.dynamic_axes.items() if name in outputs}
-    assert job.cell.opset is not None
-    exporter = Exporter(
-        reference,
-        signature.space,
-        job.cell.opset,
-        job.cell.exporter,
-        outputs,
-        output_axes,
-        arguments.export,
-    )
-    with reference.borrowed():
-        oracle = Oracle.of(job, reference, signature)
-        if len(outputs) > len(reference.output_names):
-            raise UsageError(f"`output_names` has more names than the model has outputs: {outputs}")
+        exporter = export.Exporter(
+            reference,
+            signature.space,
+            job.cell.opset,
+            job.cell.exporter,
+            outputs,
+            arguments.dynamic_axes,
+            arguments.export,
+            own,
+        )
+        oracle = _module_oracle(job, reference, signature)
+        _require_output_names(outputs, reference)
         job.cell.progress("exporting")
         try:
             path = job.cell.folder / "onnx" / "model.onnx"
@@ -87,7 +94,67 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
             subject = Subject(oracle, graph, exporter, caught)
         except StageError as error:
             subject = Subject(oracle, error, exporter)
-        yield _simplified(job, subject)
+        yield _simplified(job, _feeding_numbers(job, subject))
+
+
+def _feeding_numbers(job: Job, subject: Subject) -> Subject:
+    """The legacy exporter makes an input of each Python number that the model computes with."""
+    graph, exporter = subject.graph, subject.exporter
+    if not isinstance(graph, Graph) or exporter is None or exporter.own is None:
+        return subject
+    numbers = {n: v for n, v in exporter.own.script.numbers.items() if n in graph.input_names}
+    if not numbers:
+        return subject
+    signature = _with_numbers(subject.oracle.signature, graph, numbers)
+    oracle = _module_oracle(job, exporter.reference, signature)
+    for name, value in numbers.items():
+        oracle.notes.append(f"the export made the number {value} an input, {name!r}: feed it too")
+    return replace(subject, oracle=oracle)
+
+
+def _module_oracle(
+    job: Job, reference: ModuleReference, signature: Signature, file: Graph | None = None
+) -> Oracle:
+    from pytest_convert.reference.carried import CarriedState
+
+    reference.on_change = CarriedState(reference, signature, job.examples != 0).check
+    oracle = Oracle.of(job, reference, signature, file)
+    if left_out := [path for path in reference.returned if path not in reference.compared]:
+        names = ", ".join(map(naming.dotted, left_out))
+        oracle.notes.append(f"the file leaves out these outputs of the module: {names}")
+    return oracle
+
+
+def _require_output_names(names: Sequence[str], reference: ModuleReference) -> None:
+    if len(names) > len(reference.returned):
+        raise UsageError(f"`output_names` has more names than the model has outputs: {names}")
+    if found := naming.crossed(names, reference.returned):
+        name, path = found
+        raise UsageError(
+            f"`output_names` gives the name {name!r} to the output that the model returns as "
+            f"{naming.dotted(path)!r}, though the model has that name for another. Whoever reads "
+            "the graph by name would cross them: put the names in the order of the outputs, "
+            f"{', '.join(map(naming.dotted, reference.returned))}"
+        )
+
+
+def _with_numbers(signature: Signature, graph: Graph, numbers: Mapping[str, float]) -> Signature:
+    """The signature, with a constant input for each Python number that the graph wants fed."""
+    tensors, arrays = {}, {}
+    for name, value in zip(graph.input_names, graph.inputs, strict=True):
+        if name in numbers and value.dtype is not None:
+            arrays[name] = np.asarray(numbers[name], value.dtype.numpy())
+            tensors[name] = _constant(name, arrays[name])
+    return replace(
+        signature,
+        inputs={**signature.inputs, **tensors},
+        tensors=(*signature.tensors, *tensors.values()),
+        samples=tuple(replace(s, arrays={**s.arrays, **arrays}) for s in signature.samples),
+    )
+
+
+def _constant(name: str, array: Array) -> Tensor:
+    return Tensor(name, (), array.dtype, array.item(), array.item(), make=lambda *_: array)
 
 
 @contextlib.contextmanager
@@ -109,11 +176,12 @@ def from_file(job: Job, path: Path, arguments: FileArguments) -> Iterator[Subjec
         from pytest_convert.spec import binding
 
         binding.require_module(arguments.reference, "`reference`")
-        call = binding.bind(arguments.reference, inputs, arguments.kwargs)
-        reference = ModuleReference(arguments.reference, call, graph.output_names)
+        call = binding.bind_file(arguments.reference, inputs, arguments.kwargs)
+        reference = ModuleReference(arguments.reference, call, graph.output_names, by_name=True)
     with reference.borrowed():
         signature = signature_of(job, inputs, arguments.samples, reference, graph)
-        oracle = Oracle.of(job, reference, signature, graph)
+        oracle_of = Oracle.of if arguments.reference is None else _module_oracle
+        oracle = oracle_of(job, reference, signature, graph)
         yield _simplified(job, Subject(oracle, graph, artifacts=artifacts))
 
 

@@ -6,38 +6,47 @@ import contextlib
 import itertools
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
 
-from pytest_convert import nest
+from pytest_convert import naming, nest
 from pytest_convert.errors import UsageError, describe
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.module_variants import ModuleVariants
+from pytest_convert.reference.state import Snapshot
 from pytest_convert.spec.binding import Call
 from pytest_convert.spec.tensor import Array, Arrays, digest, to_array
 
 
 class ModuleReference:
+    """Every run starts from the state in which the model came, and leaves nothing in it."""
+
     title = "PyTorch"
 
-    def __init__(self, model: torch.nn.Module, call: Call, names: Sequence[str]) -> None:
+    def __init__(
+        self, model: torch.nn.Module, call: Call, names: Sequence[str], by_name: bool = False
+    ) -> None:
+        """`names` are a graph's outputs. They take the model's in order, or else `by_name`."""
         self.model, self.call = model, call
         self.output_names: Sequence[str] = names
+        self.returned: Sequence[nest.Path] = ()
+        """Where each output lies in what `forward` returns, as the first run showed."""
+        self.compared: Sequence[nest.Path] = ()
+        """Those of them that the graph has, in the graph's order."""
+        self.on_change: Callable[[Arrays, Sequence[str]], None] = lambda arrays, changed: None
+        """Told of each plain run that changed the model, once the changes are undone."""
+        self._by_name = by_name
+        self._snapshot: Snapshot | None = None
         weights = itertools.chain(model.parameters(), model.buffers())
         self._device = next((weight.device for weight in weights), torch.device("cpu"))
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
         """Eval mode and full precision. The model and torch are handed back as they came."""
-        modules = [(module, module.training) for module in self.model.modules()]
-        buffers = [
-            (module, name, buffer, buffer.detach().clone())
-            for module, _ in modules
-            for name, buffer in module.named_buffers(recurse=False)
-        ]
+        as_it_came = Snapshot(self.model)
         cudnn, matmul, mha = torch.backends.cudnn, torch.backends.cuda.matmul, torch.backends.mha
         flags = cudnn.allow_tf32, torch.get_float32_matmul_precision(), mha.get_fastpath_enabled()
         threads = torch.get_num_threads()
@@ -48,6 +57,7 @@ class ModuleReference:
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
             self.model.eval()
+            self._snapshot = Snapshot(self.model, as_it_came)
             with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
                 yield
         finally:
@@ -55,12 +65,17 @@ class ModuleReference:
             cudnn.allow_tf32 = flags[0]
             torch.set_float32_matmul_precision(flags[1])
             mha.set_fastpath_enabled(flags[2])
-            for module, training in modules:
-                module.training = training
-            for module, name, buffer, saved in buffers:
-                if buffer.shape != saved.shape or not torch.equal(buffer, saved):
-                    buffer.data = saved
-                setattr(module, name, buffer)
+            self._snapshot = None
+            as_it_came.restore(thorough=True)
+
+    @contextlib.contextmanager
+    def restoring(self, thorough: bool = False) -> Iterator[Snapshot]:
+        """Undoes whatever the block does to the model."""
+        snapshot = self._snapshot or Snapshot(self.model)
+        try:
+            yield snapshot
+        finally:
+            snapshot.restore(thorough)
 
     def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
         """Copies, since a model may change its input in place."""
@@ -69,15 +84,15 @@ class ModuleReference:
             for t in self.call.tensors
         }
 
-    def forward(self, tensors: Mapping[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    def forward(self, tensors: Mapping[str, torch.Tensor]) -> dict[nest.Path, torch.Tensor]:
         outputs = {}
         for path, leaf in nest.leaves(self.call(self.model, tensors)):
-            name = ".".join(map(str, path or (0,)))
             if isinstance(leaf, (torch.Tensor, int, float)):
-                outputs[name] = leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf)
+                outputs[path] = leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf)
             elif leaf is not None:
                 raise UsageError(
-                    f"output {name} is a {type(leaf).__name__}, and only tensors can be exported. "
+                    f"output {naming.dotted(path)} is a {type(leaf).__name__}, and only tensors "
+                    "can be exported. "
                     'Turn it off, as kwargs={"use_cache": False} does for a transformers decoder, '
                     "or wrap the model"
                 )
@@ -87,10 +102,45 @@ class ModuleReference:
 
     def run(self, arrays: Arrays, *watch: AbstractContextManager[Any]) -> list[Array]:
         """The outputs, computed inside each of `watch`. Raises `Rejected`."""
-        outputs = self._run(self.tensors(arrays), *watch)
-        names = self.output_names[: len(outputs)]
-        self.output_names = [*names, *list(outputs)[len(names) :]]
-        return list(outputs.values())
+        snapshot = self._snapshot or Snapshot(self.model)
+        is_first = not self.returned
+        try:
+            outputs = self.run_on(arrays, *watch)
+        finally:
+            changed = snapshot.restore(thorough=is_first)
+        if changed and not watch:
+            self.on_change(arrays, changed)
+        return outputs
+
+    def run_on(self, arrays: Arrays, *watch: AbstractContextManager[Any]) -> list[Array]:
+        """Like `run`, but it goes on from the model's present state, and undoes nothing."""
+        tensors = self.tensors(arrays)
+        try:
+            with torch.no_grad(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
+                warnings.simplefilter("ignore")
+                for mode in watch:
+                    stack.enter_context(mode)
+                outputs = self.forward(tensors)
+        except UsageError:
+            raise
+        except Exception as error:
+            raise Rejected(describe(error)) from error
+        # An output may be a view of a buffer that is about to be restored.
+        return [
+            to_array(tensor, f"output {naming.dotted(path)}").copy()
+            for path, tensor in self._arranged(outputs).items()
+        ]
+
+    def _arranged(self, outputs: dict[nest.Path, torch.Tensor]) -> dict[nest.Path, torch.Tensor]:
+        """The outputs that the graph has, in its order."""
+        if not self.returned:
+            self.returned = self.compared = paths = list(outputs)
+            if self._by_name:
+                self.compared = [paths[i] for i in naming.arrange(self.output_names, paths)]
+            names = self.output_names[: len(self.compared)]
+            self.output_names = [*names, *map(naming.dotted, self.compared[len(names) :])]
+        known = {path: outputs[path] for path in self.compared if path in outputs}
+        return known | {path: out for path, out in outputs.items() if path not in self.returned}
 
     def variants(self) -> ModuleVariants:
         return ModuleVariants(self)
@@ -103,27 +153,14 @@ class ModuleReference:
     def trained(self, arrays: Arrays) -> Arrays:
         weights = {name: w for name, w in self.model.named_parameters() if w.requires_grad}
         # cuDNN runs no backward pass through an RNN in eval mode.
-        with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
-            sums = [o.sum() for o in self.forward(self.tensors(arrays)).values() if o.requires_grad]
+        with self.restoring(), torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+            outputs = self._arranged(self.forward(self.tensors(arrays)))
+            sums = [output.sum() for output in outputs.values() if output.requires_grad]
             if not sums or not weights:
                 return {}
             gradients = torch.autograd.grad(sums, list(weights.values()), allow_unused=True)
         pairs = zip(weights.items(), gradients, strict=True)
         return {name: to_array(w) for (name, w), gradient in pairs if gradient is not None}
-
-    def _run(self, tensors: dict[str, torch.Tensor], *watch: Any) -> Arrays:
-        try:
-            with torch.no_grad(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
-                warnings.simplefilter("ignore")
-                for mode in watch:
-                    stack.enter_context(mode)
-                outputs = self.forward(tensors)
-        except UsageError:
-            raise
-        except Exception as error:
-            raise Rejected(describe(error)) from error
-        # An output may be a view of a buffer that the next run overwrites.
-        return {name: to_array(tensor, f"output {name}").copy() for name, tensor in outputs.items()}
 
 
 def _own_cores() -> int:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, is_dataclass, replace
 from typing import Any
 
 import torch
 
-from pytest_convert import nest
+from pytest_convert import naming, nest
 from pytest_convert.arguments import ModuleArguments
 from pytest_convert.errors import UsageError, require_known
 from pytest_convert.spec.signature import tensors_of
@@ -42,6 +44,8 @@ def require_module(model: object, role: str) -> None:
         raise UsageError(f"{role} must be a torch.nn.Module, not {model!r:.80}")
     if isinstance(model, (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)):
         raise UsageError(f"a {type(model).__name__} cannot be exported: pass its `.module`")
+    if any(map(torch.nn.parameter.is_lazy, itertools.chain(model.parameters(), model.buffers()))):
+        raise UsageError(f"{role} has lazy layers with no weights yet: call it once first")
 
 
 def bind(model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[str, Any]) -> Call:
@@ -56,7 +60,10 @@ def bind(model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[s
         spills and required <= set(inputs) and (bool(required) or len(inputs) > len(positional))
     )
     if not by_name:
-        return _checked(model, Call(tuple(inputs.values()), {}, constants))
+        call = _checked(model, Call(tuple(inputs.values()), {}, constants))
+        slots: list[nest.Path] = [(_nth(positional, index),) for index in range(len(inputs))]
+        _require_uncrossed("`inputs`", list(inputs), slots, named)
+        return call
     # The leading ones go by position, so that forward hooks see what they would in real use.
     lead = next((i for i, name in enumerate(positional) if name not in inputs), len(positional))
     rest = [name for name in dict.fromkeys([*named[lead:], *inputs]) if name not in named[:lead]]
@@ -64,49 +71,141 @@ def bind(model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[s
     return _checked(model, Call(args, {n: inputs[n] for n in rest if n in inputs}, constants))
 
 
-def from_args(model: torch.nn.Module, given: ModuleArguments) -> tuple[Call, dict[str, Any]]:
-    """Read arguments as `torch.onnx.export` takes them. Returns the call and its tensors."""
-    args, overrides = given.args, given.inputs
-    positional = list(args) if isinstance(args, (tuple, list)) else [args]
-    keywords = dict(positional.pop()) if positional and isinstance(positional[-1], Mapping) else {}
-    order = list(_parameters(model))
-    keywords = {name: keywords[name] for name in [*order, *keywords] if name in keywords}
+def bind_file(
+    model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[str, Any]
+) -> Call:
+    """A graph's inputs: by name where they name a parameter, and the rest in order."""
+    parameters = _parameters(model)
+    named = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    paths: list[nest.Path] = [(name,) for name in named]
+    meant = {name: naming.meant(name, paths) for name in inputs}
+    slots = {name: named[index] for name, index in meant.items() if index is not None}
+    free = [name for name in named if name not in (*slots.values(), *constants)]
+    others = [name for name in inputs if name not in slots]
+    if not slots or len(others) > len(free) or len(set(slots.values())) < len(slots):
+        return bind(model, inputs, constants)
+    if _Kind.VAR_KEYWORD in {parameter.kind for parameter in parameters.values()}:
+        # A name that is no parameter may be meant for `**kwargs`.
+        with contextlib.suppress(UsageError):
+            return bind(model, inputs, constants)
+    slots.update(zip(others, free, strict=False))
+    return bind(model, {slots[name]: tensor for name, tensor in inputs.items()}, constants)
+
+
+@dataclass(frozen=True)
+class Script:
+    """An export script's `args`, read as `torch.onnx.export` reads them."""
+
+    call: Call
+    sample: Mapping[str, torch.Tensor]
+    numbers: Mapping[str, float]
+    """The Python numbers, which the legacy exporter makes inputs of the graph."""
+    names: Sequence[str]
+    """A name for each tensor and number, in the order in which torch gives names out."""
+
+
+def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> Script:
+    args, overrides, legacy = given.args, given.inputs, exporter == "legacy"
+    # The legacy exporter hands a list to `forward` whole.
+    spread = isinstance(args, tuple) or (isinstance(args, list) and (not legacy or given.kwargs))
+    positional = list(args) if spread else [args]
+    keywords: dict[Any, Any] = {}
+    if positional and isinstance(positional[-1], Mapping):
+        keywords = dict(positional.pop())
+    parameters = _parameters(model)
+    order = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+    leading = [name for name in order if parameters[name].kind is not _Kind.KEYWORD_ONLY]
+    arguments = {_nth(leading, index): value for index, value in enumerate(positional)}
+    slots = list(arguments)
+    if legacy and not given.kwargs and not isinstance(model, torch.jit.ScriptModule):
+        # It passes every parameter by position, so it passes the defaults too.
+        defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
+        later = {**defaults, **keywords}
+        arguments |= {name: later[name] for name in order if name in later.keys() - slots}
+    elif legacy or given.dynamic_axes:
+        arguments |= {name: keywords[name] for name in order if name in keywords}
+    arguments.update(keywords)
+
+    leaves = dict(nest.leaves(arguments))
+    tensors = [path for path, leaf in leaves.items() if torch.is_tensor(leaf)]
+    paths = [p for p, leaf in leaves.items() if p in tensors or isinstance(leaf, (int, float))]
     names = list(given.input_names)
-    count = sum(torch.is_tensor(leaf) for _, leaf in nest.leaves((positional, keywords)))
-    sample: dict[str, Any] = {}
+    if not legacy:
+        paths = tensors
+        names = names[: len(paths)] if len(names) <= len(leaves) else names
+    elif given.kwargs:  # Numbers are closed over then, and take only the names that are spare.
+        numbers = [path for path in paths if path not in tensors]
+        spare = numbers[: max(0, len(names) - len(tensors))]
+        paths = [path for path in paths if path in tensors or path in spare]
+    if extra := names[len(paths) :]:
+        raise UsageError(f"`input_names` has more names than `args` has tensors: drop {extra}")
+    _require_uncrossed("`input_names`", names, paths, order)
+    for path in paths[len(names) :]:
+        name = "_".join(map(str, [_default_name(parameters, path[0]), *path[1:]]))
+        while name in (*names, *given.output_names):
+            name += "_"
+        names.append(name)
+    name_of = dict(zip(paths, names, strict=True))
 
-    def walk(default: str, value: Any) -> Any:
-        if torch.is_tensor(value):
-            name = names.pop(0) if names else default
-            sample[name] = value
-            if name in overrides:
-                tensor = Tensor.declared(name, overrides[name])
-            else:
-                tensor = Tensor.like(name, value, given.dynamic_axes.get(name, {}))
-            return replace(tensor, on_cpu=value.device.type == "cpu")
-        if isinstance(value, Mapping):
-            return {key: walk(f"{default}_{key}", item) for key, item in value.items()}
-        if isinstance(value, (tuple, list)):
-            items = [walk(f"{default}_{i}", item) for i, item in enumerate(value)]
-            return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-        # torch gives a Python number a name too. Here it is closed over, and its name dropped.
-        if isinstance(value, (int, float)) and len(names) > count - len(sample):
-            names.pop(0)
-        return value
+    def declared(path: nest.Path, value: Any) -> Any:
+        if not torch.is_tensor(value):
+            return value
+        name = name_of[path]
+        if name in overrides:
+            tensor = Tensor.declared(name, overrides[name])
+        else:
+            tensor = Tensor.like(name, value, given.dynamic_axes.get(name) or {})
+        return replace(tensor, on_cpu=value.device.type == "cpu")
 
+    sample = {name_of[path]: leaves[path] for path in tensors}
+    require_known("input", overrides, sample)
     call = Call(
-        tuple(walk(_nth(order, i), value) for i, value in enumerate(positional)),
-        {name: walk(name, value) for name, value in keywords.items()},
+        tuple(_rebuilt(v, (slot,), declared) for slot, v in zip(slots, positional, strict=True)),
+        {str(n): _rebuilt(keywords[n], (n,), declared) for n in arguments if n in keywords},
         given.kwargs,
     )
-    if names:
-        raise UsageError(f"`input_names` has more names than `args` has tensors: drop {names}")
-    require_known("input", overrides, sample)
-    return _checked(model, call), sample
+    closed = {name_of[path]: leaves[path] for path in paths if path not in tensors}
+    return Script(_checked(model, call), sample, closed, names)
 
 
-def _nth(parameters: Sequence[str], index: int) -> str:
-    return parameters[index] if index < len(parameters) else f"input_{index}"
+def _rebuilt(value: Any, path: nest.Path, change: Callable[[nest.Path, Any], Any]) -> Any:
+    """The same nest with each leaf changed, under the paths that `nest.leaves` gives."""
+    if isinstance(value, Mapping):
+        return {key: _rebuilt(item, (*path, key), change) for key, item in value.items()}
+    if isinstance(value, (tuple, list)):
+        keys = getattr(value, "_fields", range(len(value)))
+        items = [_rebuilt(v, (*path, key), change) for key, v in zip(keys, value, strict=True)]
+        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
+    if is_dataclass(value) and any(torch.is_tensor(leaf) for _, leaf in nest.leaves(value)):
+        raise UsageError(
+            f"`args` holds tensors in a {type(value).__name__}: pass them in tuples, lists or dicts"
+        )
+    return change(path, value)
+
+
+def _require_uncrossed(
+    origin: str, names: Sequence[str], paths: Sequence[nest.Path], parameters: Sequence[str]
+) -> None:
+    """Refuse a name that `forward` has for another argument, whether or not that one is fed."""
+    unfed = [(name,) for name in parameters if (name,) not in paths]
+    if found := naming.crossed(names, [*paths, *unfed]):
+        name, path = found
+        raise UsageError(
+            f"{origin} gives the name {name!r} to the argument that `forward` takes as "
+            f"{naming.dotted(path)!r}, though `forward` has that name for another. Whoever feeds "
+            "the graph by name would cross them: put the names in the order of the arguments"
+        )
+
+
+def _nth(parameters: Sequence[str], index: int) -> str | int:
+    """The parameter that takes an argument, or the argument's number if `*args` does."""
+    return parameters[index] if index < len(parameters) else index
+
+
+def _default_name(parameters: Mapping[str, inspect.Parameter], slot: str | int) -> str:
+    if isinstance(slot, str):
+        return slot
+    return list(parameters)[slot] if slot < len(parameters) else f"input_{slot}"
 
 
 def _parameters(model: torch.nn.Module) -> Mapping[str, inspect.Parameter]:

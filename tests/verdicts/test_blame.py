@@ -9,7 +9,7 @@ from tests.verdicts.kit import ORT, Model, does_not_pass, export, failure
 
 @pytest.mark.convert_opsets(17)
 def test_an_inexact_kernel_is_the_runtimes_fault(convert_roundtrip):
-    """Against float64, ONNX Runtime's STFT is off by 7e-4 and PyTorch's by 4e-6. The graph is right.
+    """The graph is right. Against float64, ONNX Runtime's STFT is off by 7e-4, PyTorch's by 4e-6.
 
     Report: https://github.com/microsoft/onnxruntime/issues/16163
     """
