@@ -3,7 +3,8 @@
 python -m benchmarks.verdicts                                both halves, as `make verdicts` does
 python -m benchmarks.verdicts sound --seeds 1 --only norm    the models with "norm" in their names
 
-It exits with 1 on any false alarm.
+It exits with 1 on any false alarm, or if under 99.5% of the mutants are caught. The mutants are
+always the same, and are checked at the first seed alone.
 """
 
 from __future__ import annotations
@@ -15,12 +16,12 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from benchmarks.verdicts import jobs, sound
+from benchmarks.verdicts import jobs, mutants, sound
 from benchmarks.verdicts.harness import ROUTES
 from benchmarks.verdicts.model import DTYPES
 from benchmarks.verdicts.models import MODELS
 
-HALVES = ("sound",)
+HALVES = ("sound", "mutants")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -71,6 +72,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         routes = [options.route] if options.route else ROUTES
         task = functools.partial(sound.check_model, seeds=seeds, dtypes=dtypes, routes=routes)
         met &= sound.report(gather(task, sound.progress, options))
+    if "mutants" in halves:
+        task = functools.partial(mutants.check_model, seed=options.first_seed, dtypes=dtypes)
+        met &= mutants.report(gather(task, mutants.progress, options))
     return 0 if met else 1
 
 

@@ -17,7 +17,7 @@ import numpy as np
 import onnx
 
 from benchmarks.verdicts.domain import Array
-from benchmarks.verdicts.harness import Conversion, Harness
+from benchmarks.verdicts.harness import Conversion, Harness, replay_options
 from benchmarks.verdicts.model import run_module
 from benchmarks.verdicts.simulated.interpreter import plain_session
 from pytest_convert import UsageError
@@ -90,13 +90,12 @@ def _replay(
         settings = {**real.settings, "runtime": str, "folder": str}
 
     harness.toolchain.targets[Recorded.name] = Recorded
-    options = {"seed": failure.seed, "sizes": failure.sizes or {}, "draw": failure.draw}
     with tempfile.TemporaryDirectory() as folder:
         settings = {Recorded.name: {**failure.settings, "runtime": real.runtime, "folder": folder}}
         given = {"settings": settings, "repairs": failure.repairs or "none"}
         # One input alone may not exercise the model, but by then it has been recorded.
         with contextlib.suppress(UsageError):
-            harness.check(conversion, route, [Recorded.name], options, **given)
+            harness.check(conversion, route, [Recorded.name], replay_options(failure), **given)
         first = min(Path(folder).glob("*.npz"), default=None)
         return _read(conversion, first) if first else None
 

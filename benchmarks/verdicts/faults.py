@@ -70,12 +70,15 @@ FAULTS = (
 )
 
 
+def listed(model: str, dtype: str, target: str) -> list[Fault]:
+    return [f for f in FAULTS if model in f.models and dtype in f.dtypes and target in f.targets]
+
+
 def reason_for(
     model: str, dtype: str, target: str, stage: Stage | None, errors: Errors | None
 ) -> str | None:
     """Why this failure is right, or `None` if it is a false alarm."""
-    for fault in FAULTS:
-        is_listed = model in fault.models and dtype in fault.dtypes and target in fault.targets
-        if is_listed and stage is fault.stage and fault.is_shown_by(errors):
+    for fault in listed(model, dtype, target):
+        if stage is fault.stage and fault.is_shown_by(errors):
             return fault.reason
     return None

@@ -13,7 +13,7 @@ from typing import Any
 from torch import nn
 
 from benchmarks.verdicts.model import Model
-from pytest_convert.results import Result
+from pytest_convert.results import Outcome, Result
 from pytest_convert.targets import Target
 from pytest_convert.toolchain import Options, Toolchain
 from tests import engine
@@ -49,6 +49,11 @@ class Conversion:
         module = model.build(dtype)
         path = model.export(module, dtype, folder / f"{model.name}-{dtype}.onnx")
         return cls(model, dtype, module, path)
+
+
+def replay_options(failure: Outcome) -> dict[str, Any]:
+    """The options under which a cell runs only the input that failed."""
+    return {"seed": failure.seed, "sizes": failure.sizes or {}, "draw": failure.draw}
 
 
 class Harness:
