@@ -10,7 +10,7 @@ FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python
 LITE := --convert-lite-python=.venv-lite/bin/python
 
-.PHONY: zoo test lint zoo-cuda test-cuda opsets seeds corpus repairs models speed routes
+.PHONY: zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts repairs models speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
@@ -36,6 +36,9 @@ opsets: .venv/ready
 seeds: .venv/ready
 	$(BIN)/python -m benchmarks.corpus --seeds 20
 	$(BIN)/python -m benchmarks.steady 30
+
+verdicts: .venv/ready
+	$(BIN)/python -m benchmarks.verdicts --jobs 2
 
 corpus repairs speed: .venv/ready
 	$(BIN)/python -m benchmarks.$@
