@@ -89,7 +89,7 @@ def test_an_unsorted_top_k_may_come_in_any_order(judge):
 def test_a_column_that_ties_always_leave_open_gets_no_pass(ort):
     def forward(x):
         first = torch.ones(8).topk(1).indices
-        picked = x[:, first + (3 if exporting() else 0)]
+        picked = x[:, 3:4] if exporting() else x[:, first]
         return torch.cat([x.repeat(1, 8), picked], 1)
 
     outcome = ort(Lambda(forward), inputs={"x": ("n", 8)})

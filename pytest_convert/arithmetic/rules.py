@@ -87,13 +87,16 @@ class Product(Rule):
     """The share of terms that equal the one before. Their errors add up, and do not cancel."""
     tiled: bool = False
     """Whether it may be computed tile by tile in another basis, as Winograd's method does."""
+    factor: int = 0
+    """Which operand is the first factor. A bias may come before it."""
 
     def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
         error = self._walk(format) * (_WINOGRAD if self.tiled else 1)
-        moved = [noise.move(x, format, error) for x in operands[:1]]
+        moved = list(operands)
         if format.name in HALVES:  # A norm or a scale that is folded into weights rounds them.
-            return moved + [noise.move(x, format, format.rounding) for x in operands[1:]]
-        return [*moved, *operands[1:]]
+            moved = [noise.move(x, format, format.rounding) for x in moved]
+        moved[self.factor] = noise.move(moved[self.factor], format, error)
+        return moved
 
     def after(
         self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
@@ -259,10 +262,12 @@ class Quantization(Rule):
         return result
 
 
-def matrix_product(left: Array, right: Array) -> Product:
+def matrix_product(left: Array, right: Array, factor: int = 0) -> Product:
     terms = left.shape[-1]
     repeats = _repeats(right, max(right.ndim - 2, 0))
-    return Product(terms, repeats and repeats * _repeats(left, -1))
+    if repeats:
+        repeats *= _repeats(left, -1)
+    return Product(terms, repeats, factor=factor)
 
 
 def convolution(weight: Array, strides: Sequence[int], transposed: bool, groups: int) -> Product:

@@ -21,7 +21,9 @@ from pytest_convert.results import Stage
 from pytest_convert.spec.tensor import Array, Arrays
 
 __all__ = ["Calibration", "Expected", "Output", "Verdict", "difference"]
-_RUNS_FOR_A_MARGIN = 4
+_CLOSE = 0.25
+"""The share of the floor from which a margin is worth measuring."""
+_RUNS_FOR_A_MARGIN = 3
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,18 @@ class Expected:
         """`hasty` takes a visible difference for wrong at once, unless a decision could make it."""
         if len(outputs) != len(self.outputs):
             return self._miscounted(outputs)
-        witness = self._own
-        verdicts: list[Verdict] = []
-        if self._calibration.survey.ranks and self._misses(self._own.evaluation, outputs):
-            witness, verdicts = self._follow_ties(outputs)
+        if not self._calibration.survey.ranks:
+            return self._against(self._own, outputs, hasty)
+        if not self._misses(self._own.evaluation, outputs):
+            if (verdict := self._against(self._own, outputs, hasty)).ok:
+                return verdict
+        witness, on_indices = self._follow_ties(outputs)
+        return self._against(witness, outputs, hasty, on_indices)
+
+    def _against(
+        self, witness: Witness, outputs: Sequence[Array], hasty: bool, found: Sequence[Verdict] = ()
+    ) -> Verdict:
+        verdicts = list(found)
         wanted = witness.evaluation.outputs
         # A wrong shape or dtype says more than wrong values in another output, so it comes first.
         for index in sorted(
@@ -83,11 +93,20 @@ class Expected:
 
     def margin(self, outputs: Sequence[Array]) -> float:
         """A pass's share of its tolerance. `judge` stops measuring noise as soon as it passes."""
-        for output in self._calibration.outputs:
-            witness = self._own.narrowed(output.narrow)
-            while 0 < witness.runs < _RUNS_FOR_A_MARGIN:
-                witness.run_again()
-        return min(self.judge(outputs).used, 1.0)
+        used = 0.0
+        for index, (want, got) in enumerate(zip(self.outputs, outputs, strict=True)):
+            if want.dtype.kind != "f" or want.shape != got.shape or not want.size:
+                continue
+            error, allowed = difference(want, got), self._floor(self._own.evaluation, index)
+            close = np.asarray(error > _CLOSE * allowed)
+            if close.any() and self._stated(index, want) is None:
+                witness = self._own.narrowed(self._calibration.output(index).narrow)
+                while witness.runs < _RUNS_FOR_A_MARGIN:
+                    witness.run_again()
+                excuses = Excuses(witness, index, got, error, close, self._format(index, want))
+                allowed = _raised(allowed, close, excuses.so_far().allowed)
+            used = max(used, _passing(error, allowed).used)
+        return min(used, 1.0)
 
     def compare_rerun(self, outputs: Sequence[Array]) -> Verdict:
         """Judge the reference against itself. Its noise is no excuse: that is what is in doubt."""
@@ -131,8 +150,7 @@ class Expected:
         if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
             findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))
 
-        allowed = np.broadcast_to(floor, want.shape).astype(error.dtype)
-        allowed[over] = np.maximum(allowed[over], findings.allowed)
+        allowed = _raised(floor, over, findings.allowed)
         if findings.wrong.any():
             return self._differing(index, want, got, _placed(findings.wrong, over), allowed)
         if not findings.undecided.any():
@@ -174,13 +192,16 @@ class Expected:
         return self._evaluate(Variant())
 
     def _misses(self, evaluation: Evaluation, outputs: Sequence[Array]) -> int:
-        """How many values are farther from an evaluation's than the floor."""
+        """How many values differ visibly from an evaluation's."""
         count = 0
         for index, (want, got) in enumerate(zip(evaluation.outputs, outputs, strict=False)):
             if want.shape != got.shape or want.dtype != got.dtype:
                 count += max(want.size, got.size, 1)
+            elif want.dtype.kind != "f":
+                count += int((want != got).sum())
             elif want.size:
-                count += int((difference(want, got) > self._floor(evaluation, index)).sum())
+                cap = tolerance.cap(want, self._format(index, want))
+                count += int((difference(want, got) > cap).sum())
         return count
 
     def _floor(self, evaluation: Evaluation, index: int) -> Array:
@@ -249,6 +270,13 @@ def _passing(error: Array, allowed: Array) -> Verdict:
     with np.errstate(all="ignore"):
         used = np.fmax.reduce(error / allowed, axis=None, initial=0)
     return Verdict(error=float(error.max()), used=float(used))
+
+
+def _raised(floor: Array, over: Array, noise: Array) -> Array:
+    """The allowed error of a whole output, given the noise of the elements above the floor."""
+    allowed = np.broadcast_to(floor, over.shape).astype(np.result_type(floor, np.float32))
+    allowed[over] = np.maximum(allowed[over], noise)
+    return allowed
 
 
 def _placed(marks: Array, over: Array) -> Array:

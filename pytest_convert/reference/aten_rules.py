@@ -7,6 +7,7 @@ op that is missing from these sets still gets its noise.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -37,6 +38,7 @@ _FUNCTIONS = {"tanh", "sigmoid", "erf", "log", "sin", "cos"}
 _MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "dot"}
 
 
+@functools.cache
 def name_of(op: Any) -> str:
     """`add` for `aten.add_.Tensor` and `prims.add.default` alike."""
     return str(op.overloadpacket.__name__.removesuffix("_"))
@@ -54,6 +56,12 @@ def is_exact(op: Any, args: Any, kwargs: Any) -> bool:
         return not wanted.is_floating_point or wanted.itemsize >= args[0].dtype.itemsize
     if name == "div":
         return kwargs.get("rounding_mode") is not None
+    return _is_always_exact(op)
+
+
+@functools.cache
+def _is_always_exact(op: Any) -> bool:
+    name = name_of(op)
     return op.is_view or name in EXACT or name in STEPS or any(p in name for p in _EXACT_PARTS)
 
 
@@ -69,7 +77,7 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
     if not operands:
         return rules.Arithmetic()
     if name in _MATRIX_PRODUCTS:
-        return rules.matrix_product(operands[-2], operands[-1])
+        return rules.matrix_product(operands[-2], operands[-1], factor=-2)
     if name in ("convolution", "_convolution"):
         return rules.convolution(operands[1], args[3], transposed=args[6], groups=args[8])
     if name in ("sum", "mean"):
