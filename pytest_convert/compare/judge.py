@@ -72,7 +72,8 @@ class Expected:
         if not self._calibration.survey.ranks:
             return self._against(self._own, outputs, hasty)
         if not self._misses(self._own.evaluation, outputs):
-            if (verdict := self._against(self._own, outputs, hasty)).ok:
+            verdict = self._against(self._own, outputs, hasty)
+            if verdict.ok:
                 return verdict
         witness, on_indices = self._follow_ties(outputs)
         return self._against(witness, outputs, hasty, on_indices)
