@@ -43,6 +43,10 @@ FAULTS = (
         ("log-sigmoid", "bce-with-logits"),
     ),
     Fault(
+        "ONNX Runtime's STFT of 400 points is off by about 200 times as much as PyTorch's",
+        ("stft",),
+    ),
+    Fault(
         "the export adds `eps` to the power, where PyTorch adds it to the difference",
         ("pairwise-distance",),
         dtypes=("float32",),

@@ -40,7 +40,8 @@ class Model:
         return self.domain.draw(np.random.default_rng(self.seed), sizes, dtype)
 
     def build(self, dtype: str) -> nn.Module:
-        with torch.random.fork_rng():
+        with torch.random.fork_rng(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
             torch.manual_seed(self.seed)
             module = self.make().eval()
             make_realistic(module, _tensors(self.example("float32")))

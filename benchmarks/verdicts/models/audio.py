@@ -72,10 +72,21 @@ class LogSpectrum(nn.Module):
         return (self.bands @ power).clamp(min=1e-4).log()
 
 
+class Spectrogram(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("window", torch.hann_window(400))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # The exporter takes only the deprecated, real form of the result.
+        return torch.stft(x[:, 0], 400, 320, window=self.window, center=False, return_complex=False)
+
+
 MODELS = [
     Model("wav2vec", wav2vec, ANY_AUDIO),
     Model("conformer", conformer, MEL_FRAMES),
     Model("speaker-embedding", speaker_embedding, MEL_FRAMES),
     Model("vocoder", vocoder, MEL_FRAMES),
+    Model("stft", Spectrogram, AUDIO, paddle=False, dtypes=("float32",)),
     Model("log-spectrum", LogSpectrum, AUDIO),
 ]
