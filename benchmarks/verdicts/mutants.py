@@ -26,6 +26,8 @@ from pytest_convert.results import Outcome, Stage
 
 LEAST_CAUGHT = 0.995
 _TARGET = "onnxruntime"
+_SETTINGS = {_TARGET: {"optimization": "none", "threads": 1}}
+"""As in the screening. The optimizer can undo a fault: it fuses a norm whose Pow is swapped."""
 
 
 class Fate(enum.Enum):
@@ -72,7 +74,8 @@ def check_model(harness: Harness, model: Model, seed: int, dtypes: Sequence[str]
 
 
 def _check(harness: Harness, conversion: Conversion, options: dict[str, object]) -> Outcome:
-    return harness.check(conversion, "file+module", [_TARGET], options).targets[_TARGET]
+    result = harness.check(conversion, "file+module", [_TARGET], options, settings=_SETTINGS)
+    return result.targets[_TARGET]
 
 
 class _Control:
