@@ -18,7 +18,8 @@ from benchmarks.verdicts.harness import Harness
 from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.models import MODELS
 
-CACHE = Path(__file__).parents[2] / "build" / "verdicts"
+ROOT = Path(__file__).parents[2]
+CACHE = ROOT / "build" / "verdicts"
 T = TypeVar("T")
 
 
@@ -27,6 +28,9 @@ def each_model(
 ) -> Iterator[tuple[str, float, T]]:
     """Each model's name, the seconds that it took, and what `task` returned, in order."""
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    # The plugin's workers import the simulated runtimes from this checkout.
+    paths = [str(ROOT), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    os.environ["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(paths))
     timed = functools.partial(_timed, task)
     if jobs == 1:
         yield from map(timed, names)
