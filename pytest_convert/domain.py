@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from pytest_convert.dataflow import masks, ranges
+from pytest_convert.dataflow.probe import Probe
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference import Reference
+from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.signature import Signature
+from pytest_convert.spec.tensor import Tensor
 
 
 def signature_of(
@@ -24,4 +31,77 @@ def signature_of(
     given = job.arguments
     signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
     signature.require_within(job.toolchain.options.memory)
-    return signature
+    if job.examples == 0 or not any(_is_unsettled(signature, t) for t in signature.tensors):
+        return signature
+    return _completed(Probe(job, reference, file, signature))
+
+
+def _is_unsettled(signature: Signature, tensor: Tensor) -> bool:
+    """Whether the model's use of an input could change the values that it gets."""
+    if not tensor.open:
+        return False
+    arrays = [sample.arrays[tensor.name] for sample in signature.samples]
+    return all(np.array_equal(array, array.round()) for array in arrays if array.dtype.kind == "f")
+
+
+def _completed(probe: Probe) -> Signature:
+    signature = probe.signature
+    unsettled = [tensor for tensor in signature.tensors if _is_unsettled(signature, tensor)]
+    found = {t.name: mask for t in unsettled if (mask := masks.find(probe, t)) is not None}
+    others = [tensor for tensor in unsettled if tensor.name not in found]
+    tensors = ranges.infer(probe, [tensor for tensor in others if _needs_a_range(probe, tensor)])
+    notes = [_range_note(tensor, "from what it indexes") for tensor in tensors.values()]
+
+    # Which value of a mask keeps a place shows only while the other inputs vary.
+    probe.start_from({t.name: t for t in signature.tensors if t.scalable and t.name not in found})
+    probe.start_from({**tensors, **{name: mask.unpadded() for name, mask in found.items()}})
+    for name, guess in found.items():
+        if (mask := masks.settle(probe, guess)) is not None:
+            probe.start_from({name: mask.unpadded()})
+            tensors[name] = mask.declared()
+            notes.append(_mask_note(mask))
+
+    for tensor in unsettled:
+        if tensor.name not in tensors and tensor.dtype.kind in "iu":
+            tensors[tensor.name] = _like_its_samples(probe, tensor)
+            if probe.dummy(tensor) is not None and tensor.name in probe.flow.read:
+                notes.append(_range_note(tensors[tensor.name], "as in its examples"))
+    return replace(signature.replacing(tensors), notes=tuple(notes))
+
+
+def _needs_a_range(probe: Probe, tensor: Tensor) -> bool:
+    """A float that is cast to an index stays unbounded as long as the model takes any value."""
+    if tensor.dtype.kind != "f":
+        return tensor.dtype.kind != "b"
+    limits = probe.flow.limits[tensor.name]
+    return any(not (limit.folded or limit.mixed or limit.is_length) for limit in limits)
+
+
+def _like_its_samples(probe: Probe, tensor: Tensor) -> Tensor:
+    """An integer input of which the model tells nothing."""
+    dummy, flow = probe.dummy(tensor), probe.flow
+    is_unread = probe.runs and tensor.name not in flow.read
+    if dummy is None:
+        return replace(tensor, low=0, high=1) if is_unread else tensor
+    low, high = int(dummy.min()), int(dummy.max())
+    # Where the reference rejects the example, that is the mistake to report.
+    if low == high and not is_unread and probe.outputs(probe.arrays({})) is not None:
+        shape = tuple(axis.text if axis.dims else axis({}) for axis in tensor.axes)
+        raise UsageError(
+            f"input {tensor.name!r} would be {low} everywhere: its example holds no other value, "
+            "and the model does not show which values it takes. Declare them in `inputs`, as "
+            f'Input({shape}, dtype="{tensor.dtype}", low=..., high=...), Input.mask(...) or '
+            f"Input.lengths(...). If it is meant to be constant, give low={low}, high={low}"
+        )
+    return replace(tensor, low=low, high=high)
+
+
+def _range_note(tensor: Tensor, source: str) -> str:
+    high = tensor.high.text if isinstance(tensor.high, Expression) else tensor.high
+    return f"input {tensor.name!r} was given {tensor.low} to {high}, {source}"
+
+
+def _mask_note(mask: masks.Mask) -> str:
+    sides = "either side" if mask.side == "both" else f"the {mask.side}"
+    padding = "ones" if mask.marks_padding else "zeros"
+    return f"input {mask.tensor.name!r} was varied as a mask, padded with {padding} on {sides}"

@@ -38,12 +38,15 @@ def test_other_names_bind_by_position(ort):
     assert ort(Ordered(), inputs=inputs, kwargs={"scale": 2.0}).status is Status.PASSED
 
 
+class Plain(Ordered):
+    def forward(self, small, large):
+        return super().forward(small, large)
+
+
 def test_keywords_in_args_take_names_in_the_order_of_forward(check):
     args = ({"large": torch.full((3,), 10.0), "small": torch.zeros(3)},)
     inputs = {"first": Input((3,), low=0, high=1), "second": Input((3,), low=10, high=11)}
-    assert check(
-        Ordered(), args=args, input_names=["first", "second"], inputs=inputs, examples=4
-    ).ok
+    assert check(Plain(), args=args, input_names=["first", "second"], inputs=inputs, examples=4).ok
 
 
 def test_nested_inputs_keep_their_places(check):
@@ -72,7 +75,7 @@ def test_arithmetic_on_dims_with_an_empty_past(ort):
     assert seen == {(past, seq, past + seq) for past in range(6) for seq in range(1, 4)}
 
 
-def test_export_script_form_takes_integer_bounds_from_args(ort):
+def test_export_script_form_checks_args_and_then_varies_the_sizes(ort):
     ids = torch.tensor([[3, 9, 5]])
     outcome = ort(
         torch.nn.Embedding(10, 4),

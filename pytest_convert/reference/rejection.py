@@ -16,7 +16,10 @@ def explain(reference: Reference, signature: Signature, case: Case, cause: str) 
     where = at(case.sizes) if case.sample is None else f" (sample {case.sample})"
     advice = "Check it against `forward`" if case.sample is not None else None
     advice = advice or _advice(reference, signature, case.sizes, cause)
-    return UsageError(f"{reference.title} itself rejects the input{where}. {advice}.\n  {cause}")
+    lines = [f"{reference.title} itself rejects the input{where}. {advice}.", cause]
+    if case.sample is None:
+        lines += [f"Undeclared, {note}." for note in signature.notes]
+    return UsageError("\n  ".join(lines))
 
 
 def _advice(reference: Reference, signature: Signature, sizes: Sizes, cause: str) -> str:

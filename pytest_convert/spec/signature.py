@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
@@ -55,6 +55,8 @@ class Signature:
     space: Space
     samples: tuple[Sample, ...]
     example: Case
+    notes: tuple[str, ...] = ()
+    """What was inferred about the inputs, in sentences."""
 
     @classmethod
     def build(
@@ -89,6 +91,11 @@ class Signature:
     @property
     def scalable(self) -> list[str]:
         return [tensor.name for tensor in self.tensors if tensor.scalable]
+
+    def replacing(self, tensors: Mapping[str, Tensor]) -> Signature:
+        """With other values for these inputs, whose shapes stay."""
+        inputs = nest.replace(dict(self.inputs), Tensor, lambda old: tensors.get(old.name, old))
+        return replace(self, inputs=inputs, tensors=tensors_of(inputs))
 
     def require_within(self, limit: int) -> None:
         """Refuse at once the sizes whose inputs alone would take more than `limit` bytes."""

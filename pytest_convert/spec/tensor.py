@@ -32,6 +32,8 @@ class Tensor:
     make: Make | None = None
     on_cpu: bool = False
     """Stays on the CPU beside a model on the GPU, as packed sequences' lengths must."""
+    stated: bool = False
+    """Whether the test declared it, as opposed to giving an example or a file."""
 
     @classmethod
     def declared(cls, name: str, declared: Any) -> Tensor:
@@ -49,6 +51,7 @@ class Tensor:
             _bound(declared.low),
             _bound(declared.high),
             declared.make,
+            stated=True,
         )
 
     @classmethod
@@ -78,6 +81,14 @@ class Tensor:
     def dims(self) -> list[str]:
         parts = (*self.axes, self.low, self.high)
         return [dim for part in parts if isinstance(part, Expression) for dim in part.dims]
+
+    @property
+    def open(self) -> bool:
+        """Whether the test left its values to be inferred from the model."""
+        if self.make is not None:
+            return False
+        is_bare = self.low is None and self.high is None
+        return not self.stated or (is_bare and self.dtype.kind in "iu")
 
     @property
     def scalable(self) -> bool:
