@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
@@ -13,15 +15,53 @@ from pytest_convert.spec.tensor import Array, Arrays
 
 
 class Exercise:
+    """A record of how the reference answered each input."""
+
     def __init__(self, reference: Reference, signature: Signature, generates: bool) -> None:
         self._reference, self._signature, self._generates = reference, signature, generates
         self._shown: set[int] = set()
+        self.answers: dict[Case, list[Hashable | None]] = {}
+        """A checksum of each output. None where unusual values made it overflow."""
+        self.varied: set[str] = set()
+        """The inputs that have had two different values at the same sizes."""
+        self._first_inputs: dict[Hashable, Hashable] = {}
+        self._fills: dict[int, set[float | None]] = defaultdict(set)
+        self.floats: set[int] = set()
+        """The outputs that hold floats."""
 
     def see(self, case: Case, arrays: Arrays, outputs: Sequence[Array]) -> None:
         """Take note of an input, and of the reference's outputs on it."""
+        for name in arrays.keys() - self.varied:
+            checksum = _checksum(arrays[name])
+            if self._first_inputs.setdefault((name, case.point), checksum) != checksum:
+                self.varied.add(name)
+        answer: list[Hashable | None] = []
         for index, output in enumerate(outputs):
-            if case.ordinary and index not in self._shown and not np.isnan(output).all():
+            missing = np.isnan(output)
+            if case.ordinary and not missing.all():
                 self._shown.add(index)
+            if output.dtype.kind == "f":
+                self.floats.add(index)
+            if output.size > 1 and None not in self._fills[index]:
+                fill = output.flat[0]
+                self._fills[index].add(float(fill) if (output == fill).all() else None)
+            answer.append(_checksum(output) if case.ordinary or not missing.any() else None)
+        self.answers[case] = answer
+
+    def movers(self, index: int, cases: Iterable[Case]) -> tuple[Case, Case] | None:
+        """The first two of `cases` that have the same sizes and differ in that output."""
+        firsts: dict[Hashable, Case] = {}
+        for case in cases:
+            answer = self.answers.get(case, ())
+            if index < len(answer) and answer[index] is not None:
+                first = firsts.setdefault(frozenset(case.point), case)
+                if self.answers[first][index] != answer[index]:
+                    return first, case
+        return None
+
+    def is_filler(self, index: int) -> bool:
+        """Whether an output has only ever held copies of one number, as padding does."""
+        return len(self._fills[index]) == 1 and None not in self._fills[index]
 
     @property
     def vacuous(self) -> list[str]:
@@ -35,3 +75,9 @@ class Exercise:
                 "a pass would mean nothing. Give inputs that the model responds to: bounds or a "
                 "`make` in `inputs`, or real ones in `samples`"
             )
+
+
+def _checksum(array: Array) -> Hashable:
+    if array.dtype.kind == "f":
+        array = array + 0  # Turns -0.0, which a product with a mask leaves, into 0.0.
+    return array.shape, zlib.crc32(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)

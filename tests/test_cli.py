@@ -8,6 +8,7 @@ import torch
 from pytest_convert import Input
 from pytest_convert.cli import main
 from tests.engine import Lambda
+from tests.verdicts.kit import graph
 
 DECLARED = [
     "--dim",
@@ -60,7 +61,6 @@ def test_convert_writes_only_what_passed(model, tmp_path):
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["check"], "give --range ids=LOW:HIGH"),
         (["check", "--dim", "batch=1-4"], "write it as batch=1:16"),
         (["check", *DECLARED, "--dim", "bacth=1:4"], "unknown dim 'bacth'"),
         (["convert", *DECLARED, "-o", "."], "holds files that this command did not write"),
@@ -68,4 +68,25 @@ def test_convert_writes_only_what_passed(model, tmp_path):
 )
 def test_a_mistake_exits_2_and_names_its_fix(model, capsys, words, message, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    assert (main([*words, model]), message in capsys.readouterr().err) == (2, True)
+    assert main([*words, model]) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_check_says_what_it_inferred(model, capsys):
+    assert main(["check", model, "--targets=onnxruntime", "--examples=6"]) == 0
+    printed = capsys.readouterr().out
+    assert "input 'ids' was given 0 to 9" in printed
+    assert "input 'mask' was varied as a mask" in printed
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "advice"),
+    [
+        ("(int64[n] x) => (int64[n] y) { y = Mul(x, x) }", [], "give --range x=LOW:HIGH"),
+        ("(float[n] x) => (float[n] y) { y = Relu(x) }", ["--range=x=-2:-1"], "with --range"),
+    ],
+)
+def test_advice_on_inputs_is_in_options(text, options, advice, tmp_path, capsys):
+    path = graph(tmp_path / "m.onnx", f"m {text}")
+    assert main(["check", str(path), "--targets=onnxruntime", *options]) == 2
+    assert advice in capsys.readouterr().err

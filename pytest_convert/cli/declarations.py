@@ -14,7 +14,7 @@ from pytest_convert.spec import Dim, Input
 def add_options(parser: argparse.ArgumentParser) -> None:
     for name, metavar, text in (
         ("--dim", "NAME=LOW:HIGH[:STEP]", "the sizes of a dynamic dim (default: 1:32)"),
-        ("--range", "INPUT=LOW:HIGH", "the values of an input; integer inputs need one"),
+        ("--range", "INPUT=LOW:HIGH", "the values of an input (default: from what it indexes)"),
         ("--mask", "INPUT", "an input that is a padding mask: ones, then zeros"),
     ):
         parser.add_argument(name, action="append", default=[], metavar=metavar, help=text)
@@ -83,6 +83,8 @@ def in_options(message: str) -> str:
     """Advice that names a test's arguments, in this command's terms."""
     for pattern, replacement in (
         (r"(input '(.*)' needs bounds): .*", r"\1: give --range \2=LOW:HIGH, or --mask \2"),
+        (r"real ones in `samples`, or bounds or a `make` in `inputs`", "bound them with --range"),
+        (r"in `inputs` with both bounds, as in `.*?`", "with --range INPUT=LOW:HIGH"),
         (r"repairs=\[(.*?)\]", lambda m: "--repairs=" + re.sub(r'[" ]', "", m[1])),
         (r"`dims`(, `Dim\(multiple_of=...\)` or `assume`)?", "--dim"),
         ("--convert-(keep|targets|paddle-python|lite-python)", r"--\1"),

@@ -11,8 +11,10 @@ from dataclasses import replace
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
+from pytest_convert.known import listed
 from pytest_convert.search.memory import Memory
 from pytest_convert.search.plan import Plan, work_of
+from pytest_convert.search.response import Response
 from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
@@ -45,8 +47,13 @@ class Course:
         if options.draw is not None:
             cases = (replace(case, draw=options.draw) for case in essential)
         self.bounds = [*samples, *essential]
-        self._least, self._pinned = len(self.bounds), pinned
+        self._least = len(self.bounds)
         self._cases: Iterator[Case] = itertools.chain(samples, cases)
+        self._job = job
+        # A replay may well ask for the one input on which an output is empty, or does not move.
+        self._response = None if pinned else Response(job, subject)
+        self._passed: set[str] = set()
+        self._oracle.notes += signature.notes
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
         """Run each target until it fails.
@@ -71,12 +78,29 @@ class Course:
                 raise UsageError(
                     "the reference rejects every input that was asked for, so none was checked"
                 )
+            self._check_witnesses(trial)
             trial.finish()
+            if not trial.failed:
+                self._passed.add(trial.session.target.name)
+
+    def _check_witnesses(self, trial: Trial) -> None:
+        """They are beyond what `examples` asked for, so only a failure on one is recorded."""
+        if trial.failed or self._response is None:
+            return
+        aside = Trial(self._oracle, trial.session)
+        for case in self._response.witnesses:
+            is_declared = case.sample is not None or self.space.allows(case.sizes)
+            if is_declared and case not in trial.verdicts:
+                aside.check(case)
+            if (failing := aside.first_failure) is not None:
+                trial.record(failing, aside.verdicts[failing])
+                return
 
     def glance(self) -> Course:
         """Its first two inputs: enough to rule a target out, but never to pass it."""
         short = copy.copy(self)
         short._cases, short._least = itertools.islice(self._again(), 2), 0
+        short._response, short._passed = None, set()
         return short
 
     def _again(self) -> Iterator[Case]:
@@ -84,9 +108,25 @@ class Course:
         return cases
 
     def require_substance(self) -> None:
-        """A replay may well ask for the one size at which an output is empty."""
-        if not self._pinned:
-            self._oracle.exercise.require_substance()
+        """Refuse a pass that has not exercised the model."""
+        if self._response is None:  # A replay.
+            return
+        self._oracle.exercise.require_substance()
+        if not self._passed or (complaint := self._response.complaint()) is None:
+            return
+        if not self._fails_anyway():
+            raise UsageError(complaint)
+        self._oracle.notes.append(complaint)
+
+    def _fails_anyway(self) -> bool:
+        """Whether a target has a failure to report, which no marker or baseline may absorb."""
+        job = self._job
+        if job.toolchain.options.baseline is not None:
+            return False
+        failed = {target.name for target in job.targets} - self._passed
+        for known in job.known:
+            failed -= set(listed(known.target) or failed)
+        return bool(failed)
 
     def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
         with session:

@@ -1,10 +1,11 @@
 """Each check passes without ever reaching the code that is wrong."""
 
+import pytest
 import torch
 from torch import nn
 
-from pytest_convert import Input
-from tests.verdicts.kit import ORT, Model, does_not_pass, exporting, fails
+from pytest_convert import Input, UsageError
+from tests.verdicts.kit import ORT, Model, does_not_pass, export, exporting, fails, failure
 
 
 def test_a_dummy_mask_of_ones(convert_roundtrip):
@@ -81,3 +82,95 @@ def test_control_an_output_that_is_meant_to_be_constant(convert_roundtrip):
         anchors=torch.rand(6, 4),
     )
     convert_roundtrip(model, inputs={"x": ("batch", 4)}, **ORT)
+
+
+UNIT = {"x": Input(("batch", 16), low=0, high=1)}
+
+
+def test_one_output_of_two_that_never_fires(convert_roundtrip):
+    def forward(_, x):
+        return x.tanh(), torch.zeros(3) if len(x[x > 2]) == 0 else x.flatten().topk(3).values
+
+    with pytest.raises(UsageError, match="output 1 of PyTorch depends on the inputs, but none"):
+        convert_roundtrip(Model(forward), inputs=UNIT, **ORT)
+
+
+def test_a_file_whose_output_never_moves(convert_onnx, tmp_path):
+    path = export(Model(lambda _, x: (x - 2).relu()), torch.rand(2, 16), tmp_path / "m.onnx")
+    with pytest.raises(UsageError, match="none of them changed it"):
+        convert_onnx(path, inputs=UNIT, **ORT)
+
+
+def test_a_graph_that_ignores_one_of_its_inputs(convert_roundtrip):
+    model = Model(lambda _, x, gate: x * 2 if gate.max() > 2 else x + 1)
+    with pytest.raises(UsageError, match="the graph ignores input 'gate'"):
+        convert_roundtrip(model, inputs={**UNIT, "gate": Input((1,), low=0, high=1)}, **ORT)
+
+
+@pytest.mark.parametrize("examples", [1, 2])
+def test_the_input_that_moves_an_output_is_put_to_the_target(convert_roundtrip, examples):
+    model = Model(lambda _, x: (x - 500).relu() * (2 if exporting() else 1))
+    with fails():
+        convert_roundtrip(model, inputs={"x": ("batch", 16)}, examples=examples, **ORT)
+
+
+def test_a_failure_is_reported_beside_an_output_that_never_moved(convert_roundtrip):
+    model = Model(lambda _, x: ((x - 2).relu(), x.tan()))
+    with failure("paddle") as found:
+        convert_roundtrip(model, inputs=UNIT)
+    assert found[0].stage == "convert"
+
+
+@pytest.mark.convert_xfail("X2Paddle has no Tan", target="paddle")
+def test_a_known_failure_does_not_excuse_a_hollow_pass(convert_roundtrip):
+    with pytest.raises(UsageError, match="none of them changed it"):
+        convert_roundtrip(Model(lambda _, x: ((x - 2).relu(), x.tan())), inputs=UNIT)
+
+
+def test_samples_that_all_give_nothing(convert_roundtrip):
+    samples = [{"x": torch.rand(2, 16)}, {"x": torch.rand(2, 16)}]
+    with pytest.raises(UsageError, match="none of them changed it"):
+        convert_roundtrip(Model(lambda _, x: (x - 2).relu()), samples=samples, examples=0, **ORT)
+
+
+STILL = {
+    "sizes": lambda x: torch.arange(x.shape[0]) * x.shape[1],
+    "zeros_like": torch.zeros_like,
+    "times zero": lambda x: x * 0 + 1,
+    "a loss that is off": lambda x: torch.tensor(0.0) if x.isfinite().all() else x.sum(),
+    "only when large": lambda x: (x - 500).relu(),
+    "a decision": lambda x: (x + torch.arange(16) * 9).argmax(1),
+}
+
+
+@pytest.mark.parametrize("examples", [1, None])
+@pytest.mark.parametrize("name", STILL)
+def test_control_an_output_that_seldom_or_never_moves(convert_roundtrip, name, examples):
+    model = Model(lambda _, x: (x.tanh(), STILL[name](x)))
+    result = convert_roundtrip(model, inputs={"x": ("batch", 16)}, examples=examples, **ORT)
+    assert examples in (None, result.targets["onnxruntime"].examples)
+
+
+def test_control_an_input_that_gives_only_its_shape(convert_roundtrip):
+    model = Model(lambda _, x, like: x + torch.ones_like(like) * like.shape[0])
+    convert_roundtrip(model, inputs={**UNIT, "like": ("batch", 16)}, examples=4, **ORT)
+
+
+def test_control_a_count_of_what_was_found(convert_roundtrip):
+    model = Model(lambda _, x: torch.ones((x > 0.5).nonzero().shape[0]))
+    convert_roundtrip(model, inputs=UNIT, examples=4, dims={"batch": (2, 4)}, **ORT)
+
+
+def test_control_a_switch_that_is_declared_constant(convert_roundtrip):
+    model = Model(lambda _, x, on: x * 2 if on else x)
+    convert_roundtrip(model, inputs={**UNIT, "on": Input((), "int64", 1, 1)}, examples=4, **ORT)
+
+
+@pytest.mark.parametrize("sample", [torch.zeros(2, 16), torch.eye(16)])
+def test_control_one_sample_alone(convert_roundtrip, sample):
+    convert_roundtrip(nn.Tanh(), samples=[{"x": sample}], examples=0, **ORT)
+
+
+def test_control_a_replay_of_one_input(ort):
+    model = Model(lambda _, x: (x - 2).relu())
+    assert ort(model, {"sizes": {"batch": 1}, "draw": 3}, inputs=UNIT).status == "passed"

@@ -1,0 +1,175 @@
+"""Whether the model responded to its inputs, and the search for an input that makes it.
+
+An output has *moved* once two inputs of the same sizes gave it different values. If the course
+held no such pair, the reference alone is run on further inputs, and the targets then have to pass
+the pair that is found. An output that still has not moved is a usage error, unless the model's
+dataflow shows that it does not depend on the inputs' values.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from functools import cached_property
+
+from pytest_convert import dataflow
+from pytest_convert.dataflow import through_graph
+from pytest_convert.dataflow.flow import Flow
+from pytest_convert.errors import UsageError
+from pytest_convert.graph import Graph
+from pytest_convert.job import Job
+from pytest_convert.reference import Rejected
+from pytest_convert.results import Sizes
+from pytest_convert.search import suspects
+from pytest_convert.search.plan import BUDGET, work_of
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import digest
+from pytest_convert.spec.values import ordinary_draw, scaled_draws
+from pytest_convert.subject import Subject
+
+_FEWEST_TRIES = 16
+"""Even a heavy model gets the extremes of scale and each style of values."""
+_ROUNDS = 12
+"""Of the styles of values, at each of the sizes that are searched."""
+_QUICK_TRIES = 2
+"""These settle nearly every model, and cost less than following its dataflow."""
+
+
+class Response:
+    def __init__(self, job: Job, subject: Subject) -> None:
+        self._job, self._oracle = job, subject.oracle
+        self._exercise, self._signature = subject.oracle.exercise, subject.oracle.signature
+        self._seed = job.toolchain.options.seed
+        graph = subject.original or subject.graph
+        self._graph = graph if isinstance(graph, Graph) else None
+        self._outputs = range(len(subject.oracle.reference.output_names))
+
+    @cached_property
+    def witnesses(self) -> list[Case]:
+        """The inputs that show each output moving. Ask once a target has passed the course."""
+        if not self._oracle.generates:
+            return []
+        self._search()
+        pairs = (self._movers(index) or () for index in self._outputs)
+        return list(dict.fromkeys(case for pair in pairs for case in pair))
+
+    def complaint(self) -> str | None:
+        """Why a pass would mean nothing, if it would."""
+        title, names = self._oracle.reference.title, self._oracle.reference.output_names
+        stuck = self._stuck() if self._oracle.generates else self._stuck_on_samples()
+        if ignored := self._ignored():
+            return (
+                f"the graph ignores input {ignored[0]!r}, which {title} reads, so a pass would "
+                "mean nothing. Tracing keeps only the branch that the example takes: export on an "
+                "input that the model responds to, in `args` or `samples`, and replace a branch "
+                "on values with torch.where. If the input is meant to be constant, declare it in "
+                "`inputs` with `low` equal to `high`"
+            )
+        if stuck:
+            return (
+                f"output {names[stuck[0]]} of {title} depends on the inputs, but none of them "
+                "changed it, so a pass would mean nothing. Give inputs that the model responds "
+                "to: real ones in `samples`, or bounds or a `make` in `inputs`. If its weights "
+                "are random, load trained ones, or return the scores instead of the decision"
+            )
+        return None
+
+    def _movers(self, index: int) -> tuple[Case, Case] | None:
+        # The oracle also runs cases under a seed of its own, which no replay of this run would.
+        ours = (c for c in self._exercise.answers if c.sample is not None or c.seed == self._seed)
+        return self._exercise.movers(index, ours)
+
+    def _still(self) -> list[int]:
+        return [index for index in self._outputs if self._movers(index) is None]
+
+    def _stuck(self) -> list[int]:
+        """The outputs that should have moved, and have not."""
+        return [index for index in self._still() if self._sources(index) & self._variable]
+
+    def _stuck_on_samples(self) -> list[int]:
+        """With `examples=0`, the outputs that the samples leave at what any input would give."""
+        answers = [self._exercise.answers.get(case) for case in self._signature.sample_cases]
+        differ = len({digest(sample.arrays.values()) for sample in self._signature.samples}) > 1
+        same = [i for i in self._outputs if len({answer[i] for answer in answers if answer}) == 1]
+        doubtful = [index for index in same if differ or self._exercise.is_filler(index)]
+        doubtful = [index for index in doubtful if self._sources(index)]
+        # Two photos may well be of one class, but they do not get the very same scores.
+        if differ and (floats := [index for index in doubtful if index in self._exercise.floats]):
+            return floats
+        if not doubtful or not self._search():
+            return []
+        return [index for index in self._stuck() if index in doubtful]
+
+    def _sources(self, index: int) -> set[str]:
+        """The inputs whose values an output depends on."""
+        flow = self._flow
+        if flow.outputs is None or index >= len(flow.outputs):
+            return set(self._variable)
+        # What a model returns when a branch finds nothing is computed from no input at all.
+        steering = flow.steering if self._exercise.is_filler(index) else set()
+        return steering | flow.outputs[index]
+
+    def _ignored(self) -> list[str]:
+        if self._graph is None:
+            return []
+        unused = self._variable - through_graph.follow(self._graph).read
+        return sorted(unused & self._flow.read) if unused else []
+
+    @property
+    def _variable(self) -> set[str]:
+        """The inputs that the test did not declare constant."""
+        found = set(self._exercise.varied)
+        for tensor in self._signature.tensors:
+            is_constant = tensor.stated and tensor.low is not None and tensor.low == tensor.high
+            if tensor.make is None and not is_constant:
+                found.add(tensor.name)
+        return found
+
+    @cached_property
+    def _flow(self) -> Flow:
+        arrays = self._signature.arrays(self._signature.example)
+        return dataflow.follow(self._job, self._oracle.reference, self._graph, arrays)
+
+    def _search(self) -> bool:
+        """Run the reference until no output is stuck. Returns whether it took any input."""
+        spent, answered = 0.0, False
+        for count, case in enumerate(self._further()):
+            if not self._still() or (count >= _QUICK_TRIES and not self._stuck()):
+                break
+            if count >= _FEWEST_TRIES and spent > BUDGET:
+                break
+            spent += work_of(self._oracle, case.sizes)
+            answered |= self._answer(case)
+        return answered
+
+    def _answer(self, case: Case) -> bool:
+        try:
+            arrays = self._signature.arrays(case)
+            outputs = self._oracle.reference.run(arrays)
+        except (Rejected, UsageError):  # With `examples=0`, an input may have no bounds.
+            return False
+        self._exercise.see(case, arrays, outputs)
+        return True
+
+    def _further(self) -> Iterator[Case]:
+        """Other values at the example's sizes, at the largest, and at all that have been run."""
+        space, example = self._signature.space, self._signature.example.sizes
+        scales = list(scaled_draws(len(self._signature.scalable)))
+        styles = range(1, ordinary_draw(_ROUNDS))
+        draws = [0, ordinary_draw(1), *suspects.interleave(scales, styles)]
+
+        def at(sizes: Sizes | None) -> list[Case]:
+            return [] if sizes is None else [Case.at(sizes, self._seed, draw) for draw in draws]
+
+        known = list(self._exercise.answers)
+        samples = [Case(case.point, self._seed) for case in known if case.sample is not None]
+        twins = [Case(case.point, self._seed, ordinary_draw(1)) for case in known]
+        near = at(space.nearest(example) if self._oracle.generates else example)
+        far = at(space.nearest(space.highest)) if self._oracle.generates else []
+        cases = itertools.chain(
+            near[:_QUICK_TRIES],
+            samples,
+            near[:_FEWEST_TRIES],
+            suspects.interleave(twins, near, far),
+        )
+        return (case for case in cases if case not in self._exercise.answers)
