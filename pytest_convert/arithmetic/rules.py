@@ -21,8 +21,10 @@ _WALK = 0.5
 """Adding n terms one after another loses about this many roundings times the root of n."""
 _FUNCTION = 2
 """The roundings by which an approximation such as exp or tanh is off."""
-_WINOGRAD = 4
-"""How many times a direct convolution's error Winograd's F(4x4, 3x3) makes."""
+_TILE = 4
+"""The side of a tile of results in Winograd's F(4x4, 3x3), the least exact method in common use."""
+_TILE_ROUNDINGS = 16
+"""With three times the error of a direct sum, this is what a tile's worst corner is off by."""
 _DRIFTS_FROM = 256
 """In a shorter sum, errors that all go one way are still within the margin."""
 
@@ -85,26 +87,20 @@ class Product(Rule):
     terms: int
     repeats: float = 0.0
     """The share of terms that equal the one before. Their errors add up, and do not cancel."""
-    tiled: bool = False
-    """Whether it may be computed tile by tile in another basis, as Winograd's method does."""
     factor: int = 0
     """Which operand is the first factor. A bias may come before it."""
 
     def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
-        error = self._walk(format) * (_WINOGRAD if self.tiled else 1)
         moved = list(operands)
         if format.name in HALVES:  # A norm or a scale that is folded into weights rounds them.
             moved = [noise.move(x, format, format.rounding) for x in moved]
-        moved[self.factor] = noise.move(moved[self.factor], format, error)
+        moved[self.factor] = noise.move(moved[self.factor], format, self._walk(format))
         return moved
 
     def after(
         self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
     ) -> Array:
-        leak = None
-        if self.tiled:  # Within a tile, large values leave their error on small ones.
-            leak = self._walk(format) * _root_mean_square(result, range(2, result.ndim))
-        return noise.move(result, format, self._error(format), leak, by_place=True)
+        return noise.move(result, format, self._error(format), by_place=True)
 
     def _walk(self, format: Format) -> float:
         return _WALK * math.sqrt(self.terms) * format.working_rounding
@@ -113,6 +109,28 @@ class Product(Rule):
         # This is the most that the sum can drift, so it needs no margin.
         drift = math.sqrt(self.repeats) * self.terms / 2 * format.working_rounding / MARGIN
         return format.rounding + self._walk(format) + drift
+
+
+@dataclass(frozen=True)
+class TiledProduct(Product):
+    """A convolution that may be computed tile by tile in another basis, as by Winograd's method.
+
+    Within a tile, large values leave their error on small ones.
+    """
+
+    def after(
+        self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
+    ) -> Array:
+        squares, places = np.square(result), tuple(range(2, result.ndim))
+        by_place, by_channel = squares.mean(1, keepdims=True), squares.mean(places, keepdims=True)
+        share = np.nan_to_num(by_channel / by_channel.mean(1, keepdims=True))
+        nearby = np.sqrt(share) * np.sqrt(_largest_nearby(by_place, places, _TILE - 1))
+        leak = (_TILE_ROUNDINGS * format.working_rounding + 3 * self._walk(format)) * nearby
+        return noise.move(result, format, self._error(format), leak, by_place=True)
+
+    def _walk(self, format: Format) -> float:
+        """The change of basis adds about as much error as a sum of a few dozen more terms."""
+        return _WALK * math.sqrt(self.terms + (_TILE + 2) ** 2) * format.working_rounding
 
 
 @dataclass(frozen=True)
@@ -274,7 +292,9 @@ def convolution(weight: Array, strides: Sequence[int], transposed: bool, groups:
     window = math.prod(weight.shape[2:])
     channels = weight.shape[0] // groups if transposed else weight.shape[1]
     repeats = _repeats(weight.reshape(len(weight), -1), -1)
-    return Product(window * channels, repeats, tiled=window > 1 and set(strides) <= {1})
+    if min(weight.shape[2:]) > 1 and weight.ndim > 3 and set(strides) <= {1}:
+        return TiledProduct(window * channels, repeats)
+    return Product(window * channels, repeats)
 
 
 def _repeats(values: Array, axis: int) -> float:
@@ -315,6 +335,17 @@ def _rows(values: Array, axes: Sequence[int]) -> Array:
 
 def _root_mean_square(values: Array, axes: Sequence[int]) -> Array:
     return np.asarray(np.sqrt(np.square(values).mean(tuple(axes), keepdims=True)))
+
+
+def _largest_nearby(values: Array, axes: Sequence[int], reach: int) -> Array:
+    for axis in axes:
+        rows = np.moveaxis(values, axis, 0)
+        largest = rows.copy(order="K")
+        for step in range(1, reach + 1):
+            np.maximum(largest[step:], rows[:-step], out=largest[step:])
+            np.maximum(largest[:-step], rows[step:], out=largest[:-step])
+        values = np.moveaxis(largest, 0, axis)
+    return values
 
 
 def _within(moved: Array, values: Array) -> Array:

@@ -145,7 +145,7 @@ class Expected:
         excuses = Excuses(noisy, index, got, error, over, self._format(index, want))
         if hasty and not survey.decides and excuses.visible.any():
             return self._differing(index, want, got, over, floor)
-        if survey.coarsest in formats.HALVES and excuses.visible.any():
+        if survey.coarsest in formats.HALVES:
             noisy.widen()
         findings = excuses.find()
         if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.

@@ -17,6 +17,8 @@ Evaluate = Callable[[Variant], Evaluation | None]
 MOST_RUNS = 48
 """A run flips a close decision about two times in five, so this many miss one flip in 10**10."""
 _SCOUT_PAIRS = 3
+_WIDE_SLACK = 2
+"""A target that is like the wide run still has its own rounding on top of that."""
 
 
 class Spread:
@@ -34,7 +36,7 @@ class Spread:
         """For integers, whether it took a third."""
         self.shapes = {want.shape}
 
-    def add(self, values: Array) -> None:
+    def add(self, values: Array, slack: float = 1) -> None:
         self.shapes.add(values.shape)
         if values.shape != self.want.shape:
             return
@@ -42,7 +44,7 @@ class Spread:
         if np.isinf(gap.max(initial=0)):
             self.blown = self.blown | np.isinf(gap)
             gap = np.where(np.isinf(gap), 0, gap)
-        self.gap = np.maximum(gap, self.gap, dtype=gap.dtype)
+        self.gap = np.maximum(slack * gap, self.gap, dtype=gap.dtype)
         if self.want.dtype.kind != "f":
             self.other = np.where(self.other == self.want, values, self.other)
             self.many = self.many | ((values != self.want) & (values != self.other))
@@ -68,7 +70,7 @@ class Witness:
         self.spreads = self._blank()
         """One for each output, and then one for the operand of each ranking that was chosen."""
         self._narrowed: dict[str, Witness] = {}
-        self._widened = False
+        self._widened: Evaluation | None = None
 
     def narrowed(self, format: str | None) -> Witness:
         """The same, with the noise of a coarser format."""
@@ -88,12 +90,10 @@ class Witness:
         return True
 
     def widen(self) -> None:
-        """A runtime may keep 16-bit floats in float32, and so not overflow where PyTorch does."""
-        if not self._widened:
-            self._widened = True
-            variant = replace(self.variant, wide=True)
-            self._add(self.spreads, variant)
-            self._add(self.scouts, variant)
+        """A runtime may keep 16-bit floats in float32, and so not overflow or underflow."""
+        if self._widened is None:
+            self._widened = self._evaluate(replace(self.variant, wide=True))
+            self._add_widened(self.spreads)
 
     @cached_property
     def scouts(self) -> list[Spread]:
@@ -102,7 +102,13 @@ class Witness:
         for seed in range(_SCOUT_PAIRS):
             for sign in (1, -1):
                 self._add(spreads, replace(self.variant, seed=seed, scout=sign, ties="random"))
+        self._add_widened(spreads)
         return spreads
+
+    def _add_widened(self, spreads: Sequence[Spread]) -> None:
+        if self._widened is not None:
+            for spread, values in zip(spreads, self._tensors(self._widened), strict=False):
+                spread.add(values, _WIDE_SLACK)
 
     def _blank(self) -> list[Spread]:
         return [Spread(values) for values in self._tensors(self.evaluation)]

@@ -16,6 +16,7 @@ import torch
 
 from pytest_convert.arithmetic import Array, rules
 
+COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 EXACT = {
     *("clone", "copy", "cat", "stack", "repeat", "flip", "roll", "tril", "triu", "_unsafe_view"),
     *("unsafe_split", "pixel_shuffle", "pixel_unshuffle", "im2col", "constant_pad_nd"),
@@ -42,6 +43,15 @@ _MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "dot"}
 def name_of(op: Any) -> str:
     """`add` for `aten.add_.Tensor` and `prims.add.default` alike."""
     return str(op.overloadpacket.__name__.removesuffix("_"))
+
+
+@functools.cache
+def is_composite(op: Any) -> bool:
+    """Whether an op has no kernel of its own, and only calls others."""
+    if not torch._C._dispatch_has_kernel(op.name()):
+        return False
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
+    return bool(has_kernel(COMPOSITE) and not has_kernel(torch._C.DispatchKey.CPU))
 
 
 def is_exact(op: Any, args: Any, kwargs: Any) -> bool:

@@ -21,6 +21,10 @@ from pytest_convert.reference.modes import tensors_in
 
 
 class _Mode(TorchDispatchMode):
+    """Hands each op to `call`."""
+
+    supports_higher_order_operators = True
+
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
 
@@ -28,6 +32,19 @@ class _Mode(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         """Saying yes would import torch._dynamo, which takes a second."""
         return False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if not isinstance(op, torch._ops.OpOverload):  # Control flow, whose inside stays unseen.
+            return op(*args, **kwargs)
+        if aten_rules.is_composite(op):
+            # PyTorch takes these apart before they get here, except under inference mode.
+            with self:
+                return op._op_dk(aten_rules.COMPOSITE, *args, **kwargs)
+        return self.call(op, args, kwargs)
+
+    def call(self, op: Any, args: Any, kwargs: Any) -> Any:
+        raise NotImplementedError
 
 
 class Census(_Mode):
@@ -38,15 +55,15 @@ class Census(_Mode):
         self.formats: set[str] = set()
         self.decides = self.ranks = False
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **(kwargs or {}))
+    def call(self, op: Any, args: Any, kwargs: Any) -> Any:
+        result = op(*args, **kwargs)
         name, made = aten_rules.name_of(op), tensors_in(result)
         self.formats.update(_format_of(tensor) for tensor in made)
         if "quantize" in name:
             self.formats.add(formats.QUANTIZED)
         self.ranks |= name in aten_rules.RANKINGS
         if _floats(args) and "pool" not in name and "rnn" not in name:
-            jumps = name in aten_rules.STEPS or "rounding_mode" in (kwargs or {})
+            jumps = name in aten_rules.STEPS or "rounding_mode" in kwargs
             self.decides |= jumps or not made or len(_floats(made)) < len(made)
         return result
 
@@ -62,8 +79,7 @@ class Vary(_Mode):
         self._enclosing: str | None = None
         """The format of the op that is being taken apart. A graph may round each part to it."""
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
+    def call(self, op: Any, args: Any, kwargs: Any) -> Any:
         if aten_rules.name_of(op) in aten_rules.RANKINGS and args[0].ndim:
             return self._rank(op, args, kwargs)
         if self._noise is None or aten_rules.is_exact(op, args, kwargs):
@@ -114,21 +130,15 @@ class Vary(_Mode):
 
     def _in_parts(self, op: Any, args: Any, kwargs: Any) -> Any:
         """Run an op as the primitives that it is made of, or else under the general rule."""
-        enclosing = self._enclosing
-        self._enclosing = self._format(_floats(args)).name
-        try:
-            with self:
-                if op in decomposition_table:
-                    # Some decompositions take only some of an op's arguments.
-                    with contextlib.suppress(NotImplementedError, AssertionError, RuntimeError):
-                        if (
-                            parts := decomposition_table[op](*args, **kwargs)
-                        ) is not NotImplemented:
-                            return parts
-                elif (parts := op.decompose(*args, **kwargs)) is not NotImplemented:
-                    return parts
-        finally:
+        if op in decomposition_table:
+            enclosing, self._enclosing = self._enclosing, self._format(_floats(args)).name
+            parts = NotImplemented
+            # Some decompositions take only some of the arguments that their op does.
+            with self, contextlib.suppress(AssertionError, RuntimeError):
+                parts = decomposition_table[op](*args, **kwargs)
             self._enclosing = enclosing
+            if parts is not NotImplemented:
+                return parts
         assert self._noise is not None
         operands = [_array(tensor) for tensor in _floats(args)]
         rule = aten_rules.general_rule(op, args, operands)

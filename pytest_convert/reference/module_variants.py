@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
 from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.reference import Evaluation, Rejected, Survey, dispatch, modes
@@ -20,7 +24,7 @@ class ModuleVariants:
 
     def survey(self, arrays: Arrays) -> Survey:
         meter, census = modes.Meter(), dispatch.Census()
-        self._reference.run(arrays, meter, census)
+        self._reference.run(arrays, _uncompiled(), meter, census)
         # A scripted model's calls cannot be metered; each weight is used at least once.
         weights = sum(weight.numel() for weight in self._reference.model.parameters())
         coarsest = formats.coarsest(census.formats)
@@ -31,6 +35,18 @@ class ModuleVariants:
         watch = [vary, modes.Widen()] if variant.wide else [vary]
         try:
             with np.errstate(all="ignore"):
-                return Evaluation(self._reference.run(arrays, *watch), vary.ranker.rankings)
+                return Evaluation(
+                    self._reference.run(arrays, _uncompiled(), *watch), vary.ranker.rankings
+                )
         except Rejected:
             return None
+
+
+@contextlib.contextmanager
+def _uncompiled() -> Iterator[None]:
+    """torch.compile would try to compile the watchers too. Importing it takes a second."""
+    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    else:
+        yield
