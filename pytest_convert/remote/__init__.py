@@ -14,7 +14,10 @@ Reply = tuple[Any, Buffers]
 
 
 class Runtime(Protocol):
-    """A loaded model. Its class is called with a path, a device and a dict of settings."""
+    """A loaded model. Its class is called with a path, a device and a dict of settings.
+
+    If its outputs have names, it may list them as `outputs`.
+    """
 
     inputs: Sequence[str]
 

@@ -49,11 +49,12 @@ class Predictor:
             config.set_cpu_math_library_num_threads(settings["threads"])
         self._predictor = inference.create_predictor(config)
         self.inputs = self._predictor.get_input_names()
+        self.outputs = self._predictor.get_output_names()
 
     def run(self, feeds: Feeds) -> Buffers:
         for name, array in feeds.items():
             self._predictor.get_input_handle(name).copy_from_cpu(array)
         if self._predictor.run() is False:
             raise RuntimeError("the predictor reported a failed run")
-        outputs = map(self._predictor.get_output_handle, self._predictor.get_output_names())
+        outputs = map(self._predictor.get_output_handle, self.outputs)
         return [output.copy_to_cpu() for output in outputs]

@@ -26,7 +26,8 @@ def probe_cuda(_: Buffers, runtime: str) -> Reply:
 
 def load(_: Buffers, runtime: str, path: str, device: str, settings: dict[str, Any]) -> Reply:
     _loaded.append(_resolve(runtime)(path, device, settings))
-    return list(_loaded[0].inputs), []
+    outputs = getattr(_loaded[0], "outputs", ())
+    return {"inputs": list(_loaded[0].inputs), "outputs": list(outputs)}, []
 
 
 def run(arrays: Buffers, names: list[str]) -> Reply:

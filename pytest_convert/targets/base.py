@@ -32,6 +32,8 @@ class Artifact:
     notes: tuple[str, ...] = ()
     settings: Settings = field(default_factory=dict)
     """What a repair needs the runtime to be set to."""
+    outputs: Sequence[str] = ()
+    """The graph's output names. Where the runtime has them too, they decide the order."""
 
 
 class Target:
@@ -84,7 +86,7 @@ class Target:
         """Take up what the user's own pipeline made of `graph`."""
         if not path.exists():
             raise UsageError(f"`artifacts` names {path}, which does not exist")
-        return Artifact(path)
+        return Artifact(path, outputs=graph.output_names)
 
     def explain(self, kind: str, message: str) -> str:
         """The part of a runtime's error that says what went wrong."""

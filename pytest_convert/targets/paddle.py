@@ -84,7 +84,8 @@ class Paddle(Target):
                 f"`artifacts` names {path}, where there is not exactly one Paddle Inference model: "
                 "name its .json or .pdmodel file, or the folder that holds it"
             )
-        return Artifact(program, {variable(name): name for name in graph.input_names})
+        renamed = {variable(name): name for name in graph.input_names}
+        return Artifact(program, renamed, outputs=graph.output_names)
 
     def explain(self, kind: str, message: str) -> str:
         # The cause follows the generated code's traceback, or a C++ one.

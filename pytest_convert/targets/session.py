@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pytest_convert import naming
 from pytest_convert.errors import StageError
 from pytest_convert.results import Stage
 from pytest_convert.targets.base import Artifact, Settings, Target
@@ -20,6 +21,12 @@ _PLANNING = 50
 
 Paddle plans a graph's execution in its first run, and takes minutes over a deep one.
 """
+
+
+def _in_order(wanted: Sequence[str], theirs: Sequence[str]) -> list[int]:
+    """Where each of the graph's outputs is among a runtime's, followed by any others."""
+    order = naming.arrange(wanted, [(name,) for name in theirs])
+    return order + [index for index in range(len(theirs)) if index not in order]
 
 
 class Session:
@@ -39,6 +46,7 @@ class Session:
         self._options = target.toolchain.options
         self._worker: Worker | None = None
         self._inputs: list[str] | None = None
+        self._order: list[int] = []
         self._running = False
         self._started = self._first_run = 0.0
 
@@ -77,10 +85,12 @@ class Session:
         if self._inputs is None:
             try:
                 with self._explained(Stage.LOAD):
-                    self._inputs = list(self._worker.receive(Stage.LOAD)[0])
+                    names = self._worker.receive(Stage.LOAD)[0]
             except BaseException:
                 self.close()
                 raise
+            self._inputs = list(names["inputs"])
+            self._order = _in_order(self.artifact.outputs, names["outputs"])
             loading = time.monotonic() - self._started
             self._first_run = min(_PLANNING * loading, self._options.patience)
         return self._worker, self._inputs
@@ -107,7 +117,10 @@ class Session:
         worker.send(Stage.RUN, limit, function, [arrays[n] for n in names], names=inputs, **more)
 
     def collect(self) -> list[Array]:
-        return self._receive()[1]
+        outputs = self._receive()[1]
+        if len(outputs) != len(self._order):
+            return outputs
+        return [outputs[index] for index in self._order]
 
     def _receive(self) -> tuple[Any, list[Array]]:
         assert self._worker is not None
