@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from typing import TypeVar
 
-from pytest_convert.diagnose import blame, cures, divergence, pattern, reproducer, sources
+from pytest_convert.diagnose import blame, cures, divergence, exports, pattern, reproducer, sources
 from pytest_convert.diagnose.inquiry import Inquiry
-from pytest_convert.errors import describe
+from pytest_convert.errors import ExportRefused, describe
 from pytest_convert.results import UPSTREAM, Diagnosis, Outcome, Stage, Tool
 
 T = TypeVar("T")
@@ -25,30 +25,47 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
             return None
 
     verdict = inquiry.failure.verdict
+    if isinstance(refusal := inquiry.subject.graph, ExportRefused) and inquiry.target.reads_onnx:
+        for other in earlier:
+            if other.tool is Tool.EXPORTER:
+                return _same_as(other)
+        found = Diagnosis(Tool.EXPORTER, sources.refused_at(refusal))
+        if inquiry.job.toolchain.options.diagnosis:
+            way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=True))
+            found = replace(found, fixed_by_export=way, clues=tuple(clues))
+        return found
     if verdict.stage is Stage.EXPORT or inquiry.failure.tool:
         return Diagnosis(inquiry.failure.tool or Tool.EXPORTER)
     if not inquiry.job.toolchain.options.diagnosis:
         return Diagnosis()
     if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
         return Diagnosis(blame.suspect(inquiry))
+    if verdict.undecided and not ask("a second opinion", lambda: blame.overflowed(inquiry)):
+        return Diagnosis(clues=tuple(clues))
     for other in earlier:  # A wrong export makes every target wrong, and is explained once.
         same = (other.sizes, other.draw) == (inquiry.case.sizes, inquiry.case.draw)
         if other.tool in UPSTREAM and inquiry.target.reads_onnx and inquiry.failure.case and same:
-            return Diagnosis(**{f.name: getattr(other, f.name) for f in fields(Diagnosis)})
+            return _same_as(other)
 
     found = ask("the tool at fault", lambda: blame.blame(inquiry)) or Diagnosis()
     found = replace(found, pattern=ask("which sizes fail", lambda: pattern.describe(inquiry)))
-    site = None
+    site, kernels = None, inquiry.kernels
     if found.tool is Tool.EXPORTER:
-        from pytest_convert.diagnose import tracing
+        from pytest_convert.diagnose import checkpoint, tracing
 
         trace = tracing.Tracing(inquiry)
         frozen = ask("what tracing froze", trace.frozen)
         site = ask("the node", trace.site)
-        found = replace(found, frozen=frozen)
+        weights = ask("other weights", lambda: checkpoint.other_weights(inquiry))
+        found = replace(found, frozen=frozen, other_weights=weights or ())
+        if frozen is None:
+            way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=False))
+            found = replace(found, fixed_by_export=way)
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
     elif found.tool is Tool.ONNXSIM:
         site = ask("the node", lambda: divergence.simplified_site(inquiry))
+    elif found.tool is Tool.ONNXRUNTIME and ask("a second opinion", lambda: kernels.at_fault):
+        site = ask("the node", lambda: sources.Site(kernels.node()))
     elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
         site = ask("the node", lambda: divergence.site(inquiry))
         repairs = cures.Repairs(
@@ -65,3 +82,7 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         folder = ask("a reproducer", lambda: reproducer.write(inquiry, found.tool, site))
         found = replace(found, reproducer=folder)
     return replace(found, clues=(*found.clues, *clues))
+
+
+def _same_as(other: Outcome) -> Diagnosis:
+    return Diagnosis(**{field.name: getattr(other, field.name) for field in fields(Diagnosis)})

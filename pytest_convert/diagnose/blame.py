@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.repairs import select
@@ -18,11 +20,28 @@ def suspect(inquiry: Inquiry) -> Tool | str:
     return Tool.PADDLE if loaded else target.tool or target.name
 
 
+def overflowed(inquiry: Inquiry) -> bool:
+    """Whether a kernel of ONNX Runtime has turned a number into an infinity or a NaN.
+
+    Its rounding may be legal, which leaves the input undecided, but the node is still worth naming.
+    """
+    return not math.isfinite(inquiry.failure.verdict.error) and _by_kernel(inquiry)
+
+
+def _by_kernel(inquiry: Inquiry) -> bool:
+    """Whether a kernel of ONNX Runtime explains this target's failure."""
+    concerned = inquiry.kernels.in_reference or inquiry.target.tool is Tool.ONNXRUNTIME
+    return concerned and inquiry.kernels.at_fault
+
+
 def _upstream(inquiry: Inquiry) -> Tool | None:
     """The tool before this target's own, if it is already wrong on the failing input."""
     job, target, original = inquiry.job, inquiry.target, inquiry.subject.original
-    # ONNX Runtime having no kernel for an op says nothing about the graph.
-    if not inquiry.plain.ok and "Could not find an implementation" not in inquiry.plain.cause:
+    if _by_kernel(inquiry):
+        return Tool.ONNXRUNTIME
+    # ONNX Runtime having no kernel for an op, or a wrong one, says nothing about the graph.
+    has_kernels = "Could not find an implementation" not in inquiry.plain.cause
+    if not inquiry.plain.ok and has_kernels and not inquiry.kernels.at_fault:
         was_right = original is not None and inquiry.judge(plain_session(job, original)).ok
         return Tool.ONNXSIM if was_right else Tool.EXPORTER
     if target.follows and inquiry.failure.case:
@@ -33,13 +52,24 @@ def _upstream(inquiry: Inquiry) -> Tool | None:
     return None
 
 
+def _second_opinion(inquiry: Inquiry) -> tuple[str, ...]:
+    kernels, reference = inquiry.kernels, inquiry.subject.oracle.reference
+    if kernels.at_fault and kernels.in_reference:
+        return (f"ONNX's own evaluator agrees with {inquiry.target.title}: the reference is wrong",)
+    if kernels.at_fault:
+        return (f"ONNX's own evaluator agrees with {reference.title}, so the graph is right",)
+    if kernels.trouble:
+        return (f"ONNX's own evaluator gave no second opinion on the graph: {kernels.trouble}",)
+    return ()
+
+
 def blame(inquiry: Inquiry) -> Diagnosis:
     target, verdict = inquiry.target, inquiry.failure.verdict
     if inquiry.trial is None:
         return Diagnosis(suspect(inquiry))
     own_fault = not target.reads_onnx or (verdict.stage is Stage.LOAD and target.converts)
     if not own_fault and (tool := _upstream(inquiry)):
-        return Diagnosis(tool)
+        return Diagnosis(tool, clues=_second_opinion(inquiry))
 
     artifact, deployed, again = inquiry.trial.session.artifact, inquiry.trial.session.settings, None
     for relaxed in target.relaxations:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pytest_convert.compare.judge import Expected, Verdict
+from pytest_convert.diagnose.kernels import Kernels
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference.onnx_graph import all_values, plain_session
@@ -53,11 +54,17 @@ class Inquiry:
     @cached_property
     def values(self) -> Arrays:
         """Every tensor of the graph on the failing input, as ONNX defines it."""
+        if self.kernels.at_fault:
+            return self.kernels.values
         return all_values(self.job, self.graph, self.expected.arrays)
 
     @cached_property
+    def kernels(self) -> Kernels:
+        return Kernels(self)
+
+    @cached_property
     def plain(self) -> Verdict:
-        """The verdict on the export itself, with no optimizer or converter in the way."""
+        """The verdict on the graph in ONNX Runtime, with no optimizer or converter in the way."""
         return self.judge(plain_session(self.job, self.graph))
 
     def session(self, artifact: Artifact, settings: Settings | None = None) -> Session:

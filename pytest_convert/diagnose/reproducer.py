@@ -34,6 +34,8 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     target = "onnxruntime" if exporter else inquiry.target.name
     if target not in ("onnxruntime", "paddle") or not _may_run(inquiry):
         return None
+    if tool is Tool.ONNXRUNTIME and target != "onnxruntime":
+        return None  # The reference is at fault, and the target has nothing to show.
     pieces = (
         (_export_parts if exporter else _parts)(inquiry, site.node) if site and site.node else ()
     )

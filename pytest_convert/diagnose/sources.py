@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import linecache
 import os
 import re
+import sysconfig
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -14,11 +16,23 @@ from pathlib import Path
 import onnx_ir as ir
 
 from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.errors import ExportRefused, frames_in
 from pytest_convert.graph import Graph
 from pytest_convert.results import Node
 
-_PACKAGE = str(Path(__file__).parents[1])
-_TORCH = f"{os.sep}torch{os.sep}"
+
+def _folder(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    return os.path.dirname(spec.origin) + os.sep if spec and spec.origin else os.devnull
+
+
+_PACKAGE, _TORCH = _folder("pytest_convert"), _folder("torch")
+_CALLERS = (f"{_PACKAGE}export{os.sep}", f"{_PACKAGE}spec{os.sep}")
+"""Where the model is called from. Our other frames lie inside it, and watch its calls."""
+_LAYERS = os.path.join(_TORCH, "nn", "modules", "")
+_TOOLS = (_PACKAGE, _TORCH, *map(_folder, ("onnx", "onnx_ir", "onnxscript", "sympy")))
+_STANDARD = sysconfig.get_path("stdlib")
+_GENERATED = ("<eval_with_key", "<frozen", "<string>")
 
 
 @dataclass(frozen=True)
@@ -46,26 +60,33 @@ class Site:
 
 def users_line(stack: Iterable[Line]) -> Line | None:
     """The innermost line of the model's own code; torch's, for a model that is all torch."""
-    inside: list[Line | None] = []
+    layer = None
     for line in stack:
-        if line.file.startswith(_PACKAGE):
-            if inside:
-                break
-        elif _TORCH not in line.file:
+        if line.file.startswith(_CALLERS):
+            break
+        if _is_users(line.file):
             return line
-        elif f"{_TORCH}nn{os.sep}modules" in line.file and not line.file.endswith("module.py"):
-            inside.append(line)
-        else:
-            inside.append(None)
-    return next(filter(None, inside), None)
+        if layer is None and line.file.startswith(_LAYERS) and not line.file.endswith("module.py"):
+            layer = line
+    return layer
+
+
+def _is_users(file: str) -> bool:
+    standard = file.startswith(_STANDARD) and "-packages" not in file
+    return not standard and not file.startswith((*_TOOLS, *_GENERATED))
 
 
 def line_of(node: ir.Node) -> Line | None:
     """A verbose export leaves each node's Python stack in its doc string."""
-    frames = re.findall(r"^(.+)\((\d+)\): ", node.doc_string or "", re.MULTILINE)
     stack = node.metadata_props.get("pkg.torch.onnx.stack_trace", "")  # The new exporter's.
-    frames += reversed(re.findall(r'File "(.+)", line (\d+)', stack))
-    return users_line(Line(file, int(number)) for file, number in frames)
+    frames = [*frames_in(node.doc_string or ""), *frames_in(stack)]
+    return users_line(Line(*frame) for frame in frames)
+
+
+def refused_at(error: ExportRefused) -> Node | None:
+    lines = (users_line(Line(*frame) for frame in stack) for stack in error.stacks)
+    line = next(filter(None, lines), None)
+    return Node(source=str(line), code=line.code) if line else None
 
 
 def annotated(inquiry: Inquiry) -> Graph:
@@ -85,11 +106,11 @@ def describe(inquiry: Inquiry, site: Site) -> Node:
     where = Node(source=str(line), code=line.code) if line else Node()
     if node is None:
         return where
-    name, module = node.name or node.outputs[0].name, _module(inquiry, node)
+    name, module = node.name or node.outputs[0].name, module_of(inquiry, node)
     return replace(where, name=name, op=node.op_type, module=module)
 
 
-def _module(inquiry: Inquiry, node: ir.Node) -> str | None:
+def module_of(inquiry: Inquiry, node: ir.Node) -> str | None:
     """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
     if scopes := re.findall(r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")):
         return str(scopes[-2]) if scopes[1:] else ""
@@ -111,6 +132,6 @@ def tracer_clues(caught: Sequence[warnings.WarningMessage]) -> list[str]:
     clues = (
         f"the tracer warned at {Line(w.filename, w.lineno)}: {str(w.message).split('. ')[0]}"
         for w in caught
-        if _TORCH not in w.filename and not w.filename.startswith(_PACKAGE)
+        if _is_users(w.filename)
     )
     return list(dict.fromkeys(clues))[:3]

@@ -90,6 +90,10 @@ def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
     if outcome.stage in (Stage.LOAD, Stage.RUN):
         what = f"cannot {outcome.stage} the model"
     blame = _BLAME.get(outcome.tool, f"The fault is in {title}.") if outcome.tool else ""
+    if outcome.inconclusive and not outcome.tool:
+        blame = "Rounding or ties could explain that, so these inputs cannot show a pass."
+    if outcome.other_weights:
+        blame = "The file holds other weights than the module, as if from another checkpoint."
     if outcome.flaky:
         blame = "It is flaky: the same input passed in a new process."
     return f"{title} {what}{at} {where}.\n{blame}"
@@ -105,6 +109,8 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
         yield "frozen", _frozen(frozen, result)
         if frozen.code:
             yield "", frozen.code
+    for index, tensor in enumerate(outcome.other_weights):
+        yield "" if index else "weights", f"the file has other values for {tensor}"
     if node := outcome.node:
         parts = [node.op and f"{node.op} {node.name}", node.module and f"module {node.module}"]
         yield "first at", ", ".join(filter(None, [*parts, node.source]))
@@ -143,18 +149,25 @@ def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
     if outcome.fixed_by_settings:
         settings = repr({name: outcome.fixed_by_settings}).replace("'", '"')
         yield "settings", f"settings={settings} passes every input; deploy it that way too"
-    if not outcome.fixed_by and not outcome.fixed_by_settings:
-        yield "next", _advice(job, outcome)
+    if way := outcome.fixed_by_export:
+        options = f"--convert-exporter={way['exporter']} --convert-opsets={way['opset']}"
+        yield "export", f"with {options} the graph passes every input in ONNX Runtime"
+    if not (outcome.fixed_by or outcome.fixed_by_settings or outcome.fixed_by_export):
+        yield "next", _advice(job, outcome, name)
 
 
-def _advice(job: Job, outcome: Outcome) -> str:
+def _advice(job: Job, outcome: Outcome, name: str) -> str:
     report = "report it upstream" + " (--convert-keep=DIR writes a reproducer)" * (not job.kept)
     if outcome.flaky:
         return "run it again with the same seed: the fault may need the earlier inputs, or threads"
     if "timed out" in (outcome.cause or ""):
         return f"if the model is just slow, raise --convert-timeout; else {report}"
+    if outcome.other_weights:
+        return "load the checkpoint that the file was made from, or export this module again"
+    if outcome.stage is Stage.EXPORT and outcome.node:
+        return "write that line with other ops"
     if outcome.stage is Stage.EXPORT:
-        return "try a newer opset, or write that operation another way"
+        return "change the model, or the arguments of the export, as the cause says"
     if outcome.frozen and outcome.frozen.branch:
         return "remove the branch by taking the general path always, or use torch.where"
     if outcome.frozen and outcome.frozen.converted:
@@ -162,9 +175,9 @@ def _advice(job: Job, outcome: Outcome) -> str:
     if outcome.frozen:
         return "PyTorch's export of that call fixes it: write it with other ops, or fix that size"
     if outcome.tool is Tool.EXPORTER:
-        return (
-            "write that line another way, try a newer opset, or leave out inputs that never occur"
-        )
+        return "write that line another way, or leave out inputs that never occur"
+    if outcome.tool is Tool.ONNXRUNTIME and job.target(name).tool is not Tool.ONNXRUNTIME:
+        return "pass the PyTorch module as `reference`, which ONNX Runtime's fault cannot reach"
     if outcome.tool is Tool.ONNXSIM:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
     if outcome.tool is Tool.PYTORCH2PADDLE:
@@ -173,7 +186,9 @@ def _advice(job: Job, outcome: Outcome) -> str:
         # A repair may fix this node, and leave a later one failing.
         return 'no set of repairs passes: run it with repairs="auto" to see what they leave failing'
     if outcome.tool is Tool.X2PADDLE:
-        return f"no repair fixes it: write that line with other ops, try another opset, or {report}"
+        return f"no repair fixes it: write that line with other ops, or {report}"
+    if outcome.tool is None and outcome.inconclusive:
+        return "give inputs on which the model is steady, with bounds in `inputs` or as `samples`"
     if outcome.tool is None:
         return "the replay line runs a diagnosis, which says where and why"
     return f"try another version of the runtime, or {report}"
