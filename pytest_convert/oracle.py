@@ -107,7 +107,8 @@ class Oracle:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
     def _evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
-        if self.calibration.survey.ranks:  # Such a run follows one target's choices.
+        survey = self.calibration.survey
+        if survey.ranks or survey.coarsest in formats.HALVES:  # There is more to it than outputs.
             return self._variants.evaluate(arrays, variant)
 
         def run() -> list[Array]:

@@ -25,10 +25,13 @@ class Variant:
     """Seeds the rounding noise, and the order of random ties. None adds no noise."""
     scout: int = 0
     """1 or -1 for a run with far more noise. The two signs move each value in opposite ways."""
+    merges: bool = False
+    """Whether the noise makes close values equal, where it would else part equal ones."""
     ties: Ties = "own"
     choices: Mapping[int, Array] = field(default_factory=dict)
     """The indices that a ranking must begin with, by its number in the run."""
     narrow: str | None = None
     """A coarser format to round to, as the graph under test does."""
-    wide: bool = False
-    """Whether 16-bit floats are kept in float32 throughout, where they cannot overflow."""
+    other_width: bool = False
+    """Whether 16-bit floats take the other way: PyTorch rounds them after each op, and ONNX Runtime
+    keeps them in float32, where they neither overflow nor underflow."""

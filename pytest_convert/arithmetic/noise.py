@@ -6,15 +6,17 @@ whatever comes later: a norm that magnifies it, a threshold that it flips, a poo
 Real rounding depends on the value alone. Equal values get equal errors, which stay equal and do
 not average out: a blank image is the common case. So the noise here is a hash of the value's bits.
 A sum may be taken in another order at each place, and so also gets noise that depends on the place.
+That parts equal values. Rounding can also make close values equal, so some runs do that instead.
 """
 
 from __future__ import annotations
 
+import math
 import random
 
 import numpy as np
 
-from pytest_convert.arithmetic import Array
+from pytest_convert.arithmetic import Array, Variant
 from pytest_convert.arithmetic.formats import Format
 
 MARGIN = 8
@@ -26,11 +28,11 @@ _SHARED = 0.5
 
 
 class Noise:
-    def __init__(self, seed: int, scout: int = 0) -> None:
-        self.random = random.Random(seed)
-        self._places = np.random.Generator(np.random.SFC64(seed))
-        self._scout = scout
-        self._margin = SCOUT_MARGIN * scout if scout else MARGIN
+    def __init__(self, variant: Variant) -> None:
+        self.random = random.Random(variant.seed)
+        self._places = np.random.Generator(np.random.SFC64(variant.seed))
+        self._scout, self._merges = variant.scout, variant.merges
+        self._margin = SCOUT_MARGIN * variant.scout if variant.scout else MARGIN
 
     def move(
         self,
@@ -42,13 +44,14 @@ class Noise:
     ) -> Array:
         """`values`, moved by `relative` times themselves and by `absolute`, times the margin."""
         with np.errstate(all="ignore"):
-            moved = np.abs(values) * relative
+            start = _coarse(values, relative * abs(self._margin)) if self._merges else values
+            moved = np.abs(start) * relative
             if absolute is not None:
                 moved += absolute
             if format.smallest_step:
                 moved += (values != 0) * np.float32(format.smallest_step / 2)
-            moved *= self._draw(values, by_place)
-            moved += values
+            moved *= self._draw(start, by_place)
+            moved += start
             # Infinities stay as they are, and so does a mask's fill at the end of the range.
             if -format.largest <= moved.min() and moved.max() <= format.largest:
                 return np.asarray(moved)
@@ -56,7 +59,9 @@ class Noise:
 
     def _draw(self, values: Array, by_place: bool) -> Array:
         """For each value, a number of about the margin's size and of either sign."""
-        if self._scout:
+        if self._merges:
+            draw = self._by_value(values)
+        elif self._scout:
             # Noise by value would not be mirrored, since the two runs' values soon differ.
             draw = self._by_place(values)
         elif by_place:
@@ -80,3 +85,12 @@ class Noise:
         draw *= 2
         draw -= 1
         return draw
+
+
+def _coarse(values: Array, share: float) -> Array:
+    """Values rounded to steps of about that share of themselves."""
+    if not share:
+        return values
+    fraction, exponent = np.frexp(values)
+    steps = 2.0 ** -math.floor(math.log2(share))
+    return np.asarray(np.ldexp(np.round(fraction * steps) / steps, exponent))

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytest_convert.arithmetic import Array
-from pytest_convert.arithmetic.formats import FORMATS, HALVES, Format
+from pytest_convert.arithmetic.formats import FORMATS, HALVES, NEGLIGIBLE, Format
 from pytest_convert.arithmetic.noise import MARGIN, Noise
 
 _WALK = 0.5
@@ -161,7 +161,8 @@ class Interpolation(Rule):
         self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
     ) -> Array:
         image = operands[0]
-        slope = _root_mean_square(image, range(2, image.ndim))
+        places = tuple(range(2, image.ndim))
+        slope = np.ptp(image, places, keepdims=True) / 2
         if slope.shape[:2] != result.shape[:2] or slope.ndim != result.ndim:
             slope = slope.max()
         shift = max(image.shape[2:], default=1) * format.working_rounding / 2
@@ -260,8 +261,11 @@ class Softmax(Rule):
         shares = np.exp(result) if self.logarithm else result
         ones = shares.sum(self.axes, keepdims=True)
         error = Sum(self.axes).after(noise, format, [shares], ones) - ones
-        moved = result + error if self.logarithm else result + error * result
-        return Function(relative=not self.logarithm).after(noise, format, operands, moved)
+        if self.logarithm:
+            return Function().after(noise, format, operands, result + error)
+        rounding = format.rounding + _FUNCTION * format.working_rounding
+        moved = noise.move(result + error * result, format, rounding, NEGLIGIBLE, by_place=True)
+        return np.abs(moved)
 
 
 @dataclass(frozen=True)
@@ -331,10 +335,6 @@ def _rows(values: Array, axes: Sequence[int]) -> Array:
     """A matrix with a row for each sum along `axes`."""
     terms = math.prod(values.shape[axis] for axis in axes)
     return np.moveaxis(values, axes, range(-len(axes), 0)).reshape(-1, terms)
-
-
-def _root_mean_square(values: Array, axes: Sequence[int]) -> Array:
-    return np.asarray(np.sqrt(np.square(values).mean(tuple(axes), keepdims=True)))
 
 
 def _largest_nearby(values: Array, axes: Sequence[int], reach: int) -> Array:

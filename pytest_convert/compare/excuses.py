@@ -81,7 +81,8 @@ class Excuses:
             possible |= self.visible & (error <= _TIE_SLACK * gap)
             if spread.want.dtype.kind != "f":
                 possible |= gap > 0
-        if len(spread.shapes) > 1:  # One element more or less shifts all that follow it.
+        # With other shapes about, one element more or less shifts all that follow it.
+        if len(spread.shapes) > 1 or self._witness.overflowed:
             possible |= True
         return Findings(~passed & ~possible, ~passed & possible, allowed)
 

@@ -146,7 +146,7 @@ class Expected:
         if hasty and not survey.decides and excuses.visible.any():
             return self._differing(index, want, got, over, floor)
         if survey.coarsest in formats.HALVES:
-            noisy.widen()
+            noisy.try_other_width()
         findings = excuses.find()
         if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
             findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_convert.arithmetic.formats import FORMATS, NEGLIGIBLE
 from pytest_convert.spec.tensor import Array
 
 
@@ -37,8 +38,6 @@ LIMITS = {
     "bfloat16": Limits(2.0**-6, 5e-2, 2.0**-5),
     "int8": Limits(2.0**-19, 1e-1, 2.0**-16),
 }
-_UNDERFLOW = {"float16": 2.0**-23, "float32": 2.0**-80, "float64": 2.0**-80}
-"""Runtimes flush tiny values to zero or clip them, as Paddle's softmax does at exp(-64)."""
 _FEWEST_ALIKE = 8
 """A slice with fewer values may hold only small ones by chance."""
 
@@ -65,7 +64,7 @@ def floor(values: Array, format: str, usual: Profile = ()) -> Array:
         return np.zeros(())
     limits = LIMITS[format]
     scale = _scale(values, limits, lambda sizes: _largest_alike(sizes, usual))
-    return np.asarray(limits.floor * scale + _UNDERFLOW[values.dtype.name])
+    return np.asarray(limits.floor * scale + 2 * FORMATS[format].smallest_step + NEGLIGIBLE)
 
 
 def cap(values: Array, format: str) -> Array:

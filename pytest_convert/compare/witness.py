@@ -17,8 +17,9 @@ Evaluate = Callable[[Variant], Evaluation | None]
 MOST_RUNS = 48
 """A run flips a close decision about two times in five, so this many miss one flip in 10**10."""
 _SCOUT_PAIRS = 3
-_WIDE_SLACK = 2
-"""A target that is like the wide run still has its own rounding on top of that."""
+_MERGE_EVERY = 4
+_WIDTH_SLACK = 2
+"""A target that is like the run at the other width still has its own rounding on top of that."""
 
 
 class Spread:
@@ -67,10 +68,12 @@ class Witness:
         self.tied = tied
         """Whether it had to guess how the target ordered some equal values."""
         self.runs = 0
+        self.overflowed = False
+        """Whether the model itself overflows on this input, and so says nothing about it."""
         self.spreads = self._blank()
         """One for each output, and then one for the operand of each ranking that was chosen."""
         self._narrowed: dict[str, Witness] = {}
-        self._widened: Evaluation | None = None
+        self._other_width: Evaluation | None = None
 
     def narrowed(self, format: str | None) -> Witness:
         """The same, with the noise of a coarser format."""
@@ -85,15 +88,19 @@ class Witness:
         """One more run with noise, unless there have been enough."""
         if self.runs == MOST_RUNS:
             return False
-        self._add(self.spreads, replace(self.variant, seed=self.runs, ties="random"))
+        merges = self.runs % _MERGE_EVERY == _MERGE_EVERY - 1
+        variant = replace(self.variant, seed=self.runs, merges=merges, ties="random")
+        evaluation = self._add(self.spreads, variant)
+        self.overflowed |= evaluation is not None and evaluation.overflowed
         self.runs += 1
         return True
 
-    def widen(self) -> None:
-        """A runtime may keep 16-bit floats in float32, and so not overflow or underflow."""
-        if self._widened is None:
-            self._widened = self._evaluate(replace(self.variant, wide=True))
-            self._add_widened(self.spreads)
+    def try_other_width(self) -> None:
+        """Add the run in which 16-bit floats take their other width, and one with noise."""
+        if self._other_width is None:
+            self._other_width = self._evaluate(replace(self.variant, other_width=True))
+            self._add_other_width(self.spreads)
+            self.run_again()
 
     @cached_property
     def scouts(self) -> list[Spread]:
@@ -102,21 +109,23 @@ class Witness:
         for seed in range(_SCOUT_PAIRS):
             for sign in (1, -1):
                 self._add(spreads, replace(self.variant, seed=seed, scout=sign, ties="random"))
-        self._add_widened(spreads)
+        self._add(spreads, replace(self.variant, seed=0, scout=1, merges=True))
+        self._add_other_width(spreads)
         return spreads
 
-    def _add_widened(self, spreads: Sequence[Spread]) -> None:
-        if self._widened is not None:
-            for spread, values in zip(spreads, self._tensors(self._widened), strict=False):
-                spread.add(values, _WIDE_SLACK)
+    def _add_other_width(self, spreads: Sequence[Spread]) -> None:
+        if self._other_width is not None:
+            for spread, values in zip(spreads, self._tensors(self._other_width), strict=False):
+                spread.add(values, _WIDTH_SLACK)
 
     def _blank(self) -> list[Spread]:
         return [Spread(values) for values in self._tensors(self.evaluation)]
 
-    def _add(self, spreads: Sequence[Spread], variant: Variant) -> None:
+    def _add(self, spreads: Sequence[Spread], variant: Variant) -> Evaluation | None:
         if (evaluation := self._evaluate(variant)) is not None:
             for spread, values in zip(spreads, self._tensors(evaluation), strict=False):
                 spread.add(values)
+        return evaluation
 
     def _tensors(self, evaluation: Evaluation) -> list[Array]:
         rankings = evaluation.rankings

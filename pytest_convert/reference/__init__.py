@@ -37,6 +37,8 @@ class Survey:
 class Evaluation:
     outputs: list[Array]
     rankings: Sequence[Ranking] = ()
+    overflowed: bool = False
+    """Whether a value on the way was too large for its 16-bit float."""
 
 
 class Reference(Protocol):

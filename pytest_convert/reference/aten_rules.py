@@ -75,6 +75,11 @@ def _is_always_exact(op: Any) -> bool:
     return op.is_view or name in EXACT or name in STEPS or any(p in name for p in _EXACT_PARTS)
 
 
+def has_pole(op: Any) -> bool:
+    """Whether an op gives an infinity at zero."""
+    return name_of(op) in ("div", "reciprocal", "rsqrt", "log")
+
+
 def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None:
     """None for an op that is no primitive. `operands` are the floats among `args`."""
     name = name_of(op)

@@ -42,8 +42,7 @@ class GraphVariants:
         return Survey(work, len(nodes), coarsest, decides, ranks)
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
-        if variant.wide:  # The reference's own run is that already.
-            return None
+        """One node at a time, 16-bit floats always take the other width."""
         if self._worker is None or not self._worker.alive:
             server = self._job.target("onnxruntime").server()
             server.preload(["pytest_convert.remote.node_by_node"])

@@ -32,14 +32,13 @@ class ModuleVariants:
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
         vary = dispatch.Vary(variant)
-        watch = [vary, modes.Widen()] if variant.wide else [vary]
+        watch = [vary, modes.Widen()] if variant.other_width else [vary]
         try:
             with np.errstate(all="ignore"):
-                return Evaluation(
-                    self._reference.run(arrays, _uncompiled(), *watch), vary.ranker.rankings
-                )
+                outputs = self._reference.run(arrays, _uncompiled(), *watch)
         except Rejected:
             return None
+        return Evaluation(outputs, vary.ranker.rankings, vary.overflowed)
 
 
 @contextlib.contextmanager

@@ -70,7 +70,7 @@ class Run:
     def __init__(self, interpreter: Interpreter, variant: Variant) -> None:
         self.ranker = Ranker(variant)
         self._interpreter = interpreter
-        self._noise = None if variant.seed is None else Noise(variant.seed, variant.scout)
+        self._noise = None if variant.seed is None else Noise(variant)
 
     def model(self, feeds: dict[str, Array]) -> list[Array]:
         graph = self._interpreter.model.graph
