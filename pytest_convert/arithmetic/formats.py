@@ -5,6 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+import numpy as np
+
+from pytest_convert.arithmetic import Array
+
 
 @dataclass(frozen=True)
 class Format:
@@ -46,3 +50,11 @@ def coarsest(names: Iterable[str | None]) -> str:
     """The least precise of some formats. Other names are passed over."""
     known = (name for name in names if name in _FINEST_FIRST)
     return max(known, key=_FINEST_FIRST.index, default="float64")
+
+
+def overflows(operands: Iterable[Array], result: Array) -> bool:
+    """Whether a float16 result holds an infinity that comes from no other, and from no mask."""
+    if not np.isinf(result).any():
+        return False
+    fill = -FORMATS["float16"].largest
+    return not any((np.isinf(x) | (x == fill)).any() for x in operands)

@@ -125,7 +125,7 @@ class Vary(_Mode):
             if tensor.numel() and (writes or not _is_among(tensor, tensors)):
                 values = _array(tensor)
                 if tensor.dtype is torch.float16 and not aten_rules.has_pole(op):
-                    self.overflowed |= _overflows(operands, values)
+                    self.overflowed |= formats.overflows(operands, values)
                 after = rule.after(noise, self._format([tensor]), operands, values)
                 if after is not values:
                     tensor.copy_(torch.from_numpy(np.asarray(after)))
@@ -185,14 +185,6 @@ def _array(tensor: torch.Tensor) -> Array:
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
     return tensor.numpy(force=True)
-
-
-def _overflows(operands: Sequence[Array], result: Array) -> bool:
-    """Whether an infinity is new, and does not come from one before or from a mask's fill."""
-    if not np.isinf(result).any():
-        return False
-    largest = formats.FORMATS["float16"].largest
-    return not any((np.isinf(x) | (x == -largest)).any() for x in operands)
 
 
 def _like(tensor: torch.Tensor, values: Array) -> torch.Tensor:

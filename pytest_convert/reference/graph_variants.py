@@ -58,13 +58,13 @@ class GraphVariants:
                 chosen=list(variant.choices),
                 variant={name: value for name, value in vars(variant).items() if name != "choices"},
             )
-            described, results = self._worker.receive(Stage.RUN)
+            reply, results = self._worker.receive(Stage.RUN)
         except (RemoteError, StageError):
             return None
         count = len(self._graph.output_names)
-        parts = zip(results[count::2], results[count + 1 :: 2], described, strict=True)
+        parts = zip(results[count::2], results[count + 1 :: 2], reply["rankings"], strict=True)
         rankings = [Ranking(operand, indices, **rest) for operand, indices, rest in parts]
-        return Evaluation(results[:count], rankings)
+        return Evaluation(results[:count], rankings, reply["overflowed"])
 
 
 def precisions(graph: Graph) -> list[str]:

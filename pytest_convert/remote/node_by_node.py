@@ -35,7 +35,7 @@ def evaluate(
     for ranking in run.ranker.rankings:
         results += [ranking.operand, ranking.indices]
         described.append({n: v for n, v in vars(ranking).items() if not isinstance(v, np.ndarray)})
-    return described, results
+    return {"rankings": described, "overflowed": run.overflowed}, results
 
 
 class Interpreter:
@@ -69,6 +69,7 @@ class Interpreter:
 class Run:
     def __init__(self, interpreter: Interpreter, variant: Variant) -> None:
         self.ranker = Ranker(variant)
+        self.overflowed = False
         self._interpreter = interpreter
         self._noise = None if variant.seed is None else Noise(variant)
 
@@ -117,6 +118,8 @@ class Run:
         results = self._interpreter.run(node, feeds)
         for index, result in enumerate(results):
             if _is_float(result) and result.size:
+                if result.dtype == np.float16 and node.op_type not in node_rules.WITH_POLES:
+                    self.overflowed |= formats.overflows(operands, result)
                 format = formats.FORMATS[result.dtype.name]
                 moved = rule.after(noise, format, operands, _working(result))
                 results[index] = np.asarray(moved, result.dtype)

@@ -21,6 +21,8 @@ _EXACT = {
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "SequenceConstruct"),
     *("SequenceAt", "SequenceInsert", "ConcatFromSequence"),
 }
+WITH_POLES = {"Div", "Reciprocal", "Log"}
+"""They give an infinity at zero."""
 _SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 _ARITHMETIC = {
     *("Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Sum", "Mean", "Cast", "CastLike"),
