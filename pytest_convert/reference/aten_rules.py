@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from pytest_convert.arithmetic import Array, rules
+from pytest_convert.arithmetic import Array, products, rules, sums
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 EXACT = {
@@ -92,19 +92,19 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
     if not operands:
         return rules.Arithmetic()
     if name in _MATRIX_PRODUCTS:
-        return rules.matrix_product(operands[-2], operands[-1], factor=-2)
+        return products.matrix_product(operands[-2], operands[-1], factor=-2)
     if name in ("convolution", "_convolution"):
-        return rules.convolution(operands[1], args[3], transposed=args[6], groups=args[8])
+        return products.convolution(operands[1], args[3], transposed=args[6], groups=args[8])
     if name in ("sum", "mean"):
-        return rules.Sum(_axes(args), mean=name == "mean")
+        return sums.Sum(_axes(args), mean=name == "mean")
     if name == "var":
-        return rules.Variance(_axes(args))
+        return sums.Variance(_axes(args))
     if name == "cumsum" and args[0].ndim:
-        return rules.RunningSum(args[1])
+        return sums.RunningSum(args[1])
     if name in ("_softmax", "_log_softmax") and args[0].ndim:
-        return rules.Softmax((args[1],), logarithm=name == "_log_softmax")
+        return sums.Softmax((args[1],), logarithm=name == "_log_softmax")
     if "avg_pool" in name:
-        return rules.Product(_window(name, args), repeats=1.0)
+        return products.Product(_window(name, args), repeats=1.0)
     if "upsample" in name or "grid_sampler" in name:
         return rules.Interpolation()
     if "fake_quantize" in name:
@@ -116,7 +116,7 @@ def general_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
     """For an op that is no primitive and cannot be taken apart."""
     if torch.Tag.pointwise in op.tags or (op.namespace == "prims" and len(args) == len(operands)):
         return rules.Function()
-    return rules.Opaque.of(operands)
+    return products.Opaque.of(operands)
 
 
 def _axes(args: Any) -> tuple[int, ...]:

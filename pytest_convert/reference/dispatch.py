@@ -15,7 +15,7 @@ from pytest_convert import nest
 from pytest_convert.arithmetic import Array, Variant, formats
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
-from pytest_convert.arithmetic.rules import Rule
+from pytest_convert.arithmetic.rules import Arithmetic, Rule
 from pytest_convert.reference import aten_rules
 from pytest_convert.reference.modes import tensors_in
 
@@ -113,7 +113,7 @@ class Vary(_Mode):
         if operands:
             format = self._format(tensors)
             if self._narrow:  # The graph's inputs and weights are rounded too.
-                moved = [noise.move(operand, format, format.rounding) for operand in operands]
+                moved = [Arithmetic().after(noise, format, (), operand) for operand in operands]
             moved = rule.before(noise, format, moved)
         stand_ins = {
             id(tensor): _like(tensor, new)

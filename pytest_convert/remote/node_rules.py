@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert.arithmetic import Array, rules
+from pytest_convert.arithmetic import Array, products, rules, sums
 
 _EXACT = {
     *("Identity", "Constant", "ConstantOfShape", "EyeLike", "OneHot", "Dropout", "Shape", "Size"),
@@ -53,37 +53,37 @@ def rule_for(
         return rules.Function(relative=op in ("Exp", "Pow"))
     x = floats[0]
     if op == "MatMul":
-        return rules.matrix_product(x, floats[1])
+        return products.matrix_product(x, floats[1])
     if op == "Gemm":
         left = x.T if attributes.get("transA") else x
-        return rules.matrix_product(left, floats[1].T if attributes.get("transB") else floats[1])
+        return products.matrix_product(left, floats[1].T if attributes.get("transB") else floats[1])
     if op in ("Conv", "ConvTranspose"):
         strides, groups = attributes.get("strides", ()), attributes.get("group", 1)
-        return rules.convolution(floats[1], strides, op == "ConvTranspose", groups)
+        return products.convolution(floats[1], strides, op == "ConvTranspose", groups)
     if op == "BatchNormalization":
-        return rules.Opaque(terms=1)
+        return products.Opaque(terms=1)
     if op == "AveragePool":
-        return rules.Product(math.prod(attributes["kernel_shape"]), repeats=1.0)
+        return products.Product(math.prod(attributes["kernel_shape"]), repeats=1.0)
     if op == "GlobalAveragePool":
-        return rules.Sum(tuple(range(2, x.ndim)), mean=True)
+        return sums.Sum(tuple(range(2, x.ndim)), mean=True)
     if op.startswith("Reduce"):
         axes = _reduced_axes(attributes, inputs)
         if op in ("ReduceSum", "ReduceMean"):
-            return rules.Sum(axes, mean=op == "ReduceMean")
-        return rules.Opaque(math.prod(x.shape[axis] for axis in axes), repeats=1.0)
+            return sums.Sum(axes, mean=op == "ReduceMean")
+        return products.Opaque(math.prod(x.shape[axis] for axis in axes), repeats=1.0)
     if op == "CumSum" and not attributes.get("reverse"):
-        return rules.RunningSum(int(inputs[1].item()))
+        return sums.RunningSum(int(inputs[1].item()))
     if op in ("Softmax", "LogSoftmax"):
         axis = attributes.get("axis", -1 if opset >= 13 else 1) % x.ndim
         axes = (axis,) if opset >= 13 else tuple(range(axis, x.ndim))
-        return rules.Softmax(axes, logarithm=op == "LogSoftmax")
+        return sums.Softmax(axes, logarithm=op == "LogSoftmax")
     if op in _CENTRED_NORMS:
         return _standardize(op, attributes, x, floats[1])
     if op in _QUANTIZERS:
         span = max(x.max(), 0) - min(x.min(), 0)
         step = floats[1].min() if op == "QuantizeLinear" else span / _STEPS_IN_A_BYTE
         return rules.Quantization(float(step))
-    return rules.Opaque.of(floats)
+    return products.Opaque.of(floats)
 
 
 def _reduced_axes(attributes: Mapping[str, Any], inputs: Sequence[Any]) -> tuple[int, ...]:
@@ -98,6 +98,6 @@ def _reduced_axes(attributes: Mapping[str, Any], inputs: Sequence[Any]) -> tuple
 def _standardize(op: str, attributes: Mapping[str, Any], x: Array, scale: Array) -> rules.Rule:
     epsilon = attributes.get("epsilon", 1e-5)
     if op == "LayerNormalization":
-        return rules.Standardize(math.prod(x.shape[: attributes.get("axis", -1)]), epsilon, scale)
+        return sums.Standardize(math.prod(x.shape[: attributes.get("axis", -1)]), epsilon, scale)
     by_channel = np.repeat(scale, x.shape[1] // scale.size).reshape(-1, *[1] * (x.ndim - 2))
-    return rules.Standardize(len(x) * attributes.get("num_groups", x.shape[1]), epsilon, by_channel)
+    return sums.Standardize(len(x) * attributes.get("num_groups", x.shape[1]), epsilon, by_channel)
