@@ -39,6 +39,8 @@ class ModuleReference:
         self.on_change: Callable[[Arrays, Sequence[str]], None] = lambda arrays, changed: None
         """Told of each plain run that changed the model, once the changes are undone."""
         self._by_name = by_name
+        self._places: dict[nest.Path, str] = {}
+        """What an output is called where the graph gives it no name."""
         self._snapshot: Snapshot | None = None
         weights = itertools.chain(model.parameters(), model.buffers())
         self._device = next((weight.device for weight in weights), torch.device("cpu"))
@@ -85,8 +87,10 @@ class ModuleReference:
         }
 
     def forward(self, tensors: Mapping[str, torch.Tensor]) -> dict[nest.Path, torch.Tensor]:
-        outputs = {}
-        for path, leaf in nest.leaves(self.call(self.model, tensors)):
+        outputs, result = {}, self.call(self.model, tensors)
+        fields = nest.leaves(result, torch_fields=True)
+        for (place, _), (path, leaf) in zip(nest.leaves(result), fields, strict=True):
+            self._places[path] = naming.dotted(place)
             if isinstance(leaf, (torch.Tensor, int, float)):
                 outputs[path] = leaf if isinstance(leaf, torch.Tensor) else torch.tensor(leaf)
             elif leaf is not None:
@@ -138,7 +142,7 @@ class ModuleReference:
             if self._by_name:
                 self.compared = [paths[i] for i in naming.arrange(self.output_names, paths)]
             names = self.output_names[: len(self.compared)]
-            self.output_names = [*names, *map(naming.dotted, self.compared[len(names) :])]
+            self.output_names = [*names, *(self._places[p] for p in self.compared[len(names) :])]
         known = {path: outputs[path] for path in self.compared if path in outputs}
         return known | {path: out for path, out in outputs.items() if path not in self.returned}
 

@@ -47,6 +47,13 @@ def test_crossed_inputs(convert_roundtrip, convert_onnx, tmp_path, names):
         convert_onnx(path, reference=Named(), **ORT)
 
 
+def test_the_fields_of_torchs_own_results(convert_roundtrip):
+    model, inputs = Model(lambda _, x: x.topk(2)), {"x": ("n", 4)}
+    convert_roundtrip(model, inputs=inputs, atol={"0": 1e-6}, **ORT)
+    with pytest.raises(UsageError, match="gives the name 'indices'"):
+        convert_roundtrip(model, inputs=inputs, output_names=["indices", "values"], **ORT)
+
+
 def test_declared_inputs_that_cross_by_position(convert_roundtrip):
     with pytest.raises(UsageError, match="`inputs` gives the name 'bias'"):
         convert_roundtrip(Masked(), inputs={"image": ("n", 4), "bias": ("n", 4)}, **ORT)
