@@ -32,6 +32,7 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         found = Diagnosis(Tool.EXPORTER, sources.refused_at(refusal))
         if inquiry.job.toolchain.options.diagnosis:
             way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=True))
+            clues += ask("whether a wrapper helps", lambda: exports.wrapper_clues(inquiry)) or []
             found = replace(found, fixed_by_export=way, clues=tuple(clues))
         return found
     if verdict.stage is Stage.EXPORT or inquiry.failure.tool:
@@ -59,6 +60,7 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         weights = ask("other weights", lambda: checkpoint.other_weights(inquiry))
         found = replace(found, frozen=frozen, other_weights=weights or ())
         if frozen is None:
+            clues += ask("whether a wrapper helps", lambda: exports.wrapper_clues(inquiry)) or []
             way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=False))
             found = replace(found, fixed_by_export=way)
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)

@@ -44,8 +44,9 @@ def test_a_flag_that_the_exporter_turns_into_a_tensor(convert_roundtrip):
         def forward(self, x, squash=True):
             return x.tanh() if squash is True else x
 
-    with fails():
+    with failure() as found:
         convert_roundtrip(Flagged(), args=torch.randn(2, 4), **ROWS, **ORT)
+    assert "passes from a wrapper" in found[0].message
     convert_roundtrip(Flagged(), args=torch.randn(2, 4), kwargs={"squash": True}, **ROWS, **ORT)
 
 
@@ -63,6 +64,7 @@ def test_an_output_that_the_exporter_refuses(convert_roundtrip):
     with failure() as found:
         convert_roundtrip(model, args=torch.randn(2, 4), **ROWS, **ORT)
     assert found[0].stage == "export"
+    assert "passes from a wrapper" in found[0].message
 
 
 def test_an_axis_that_dynamic_axes_leaves_fixed(convert_roundtrip):
