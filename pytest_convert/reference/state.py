@@ -107,8 +107,18 @@ def _reachable(model: torch.nn.Module) -> Iterator[tuple[str, Any]]:
             waiting.extend((_child(name, key), item, depth) for key, item in held)
         elif isinstance(value, torch.nn.Module):
             waiting.append((name, vars(value), depth))
+            waiting.extend((_child(name, key), item, depth) for key, item in _shared(type(value)))
         elif depth < _HELPER_DEPTH and _is_helper(value):
             waiting.append((name, vars(value), depth + 1))
+
+
+def _shared(kind: type) -> Iterator[tuple[str, Any]]:
+    """The containers and tensors that a module's class holds for all its instances."""
+    for owner in kind.__mro__:
+        if owner.__module__.partition(".")[0] != "torch":
+            for key, value in vars(owner).items():
+                if isinstance(value, (dict, torch.Tensor, *_SEQUENCES)) and key[:2] != "__":
+                    yield key, value
 
 
 def _is_helper(value: object) -> bool:

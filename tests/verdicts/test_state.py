@@ -112,6 +112,19 @@ def test_caches_and_counters_pass_and_are_left_as_they_came(convert_roundtrip):
     assert not hasattr(model, "last")
 
 
+def test_a_cache_that_the_class_holds(convert_roundtrip):
+    class Ramp(nn.Module):
+        ramps = {}
+
+        def forward(self, x):
+            if "last" not in self.ramps or len(self.ramps["last"]) != len(x):
+                self.ramps["last"] = torch.arange(x.shape[0])[:, None]
+            return x + self.ramps["last"]
+
+    convert_roundtrip(Ramp(), **ROWS)
+    assert not Ramp.ramps
+
+
 def test_a_cache_that_came_filled_is_exported_filled(convert_roundtrip):
     def forward(self, x):
         if len(self.rows) != len(x):
