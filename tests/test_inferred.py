@@ -122,6 +122,11 @@ def test_a_scripted_module_is_followed(ort):
     assert "input 'ids' was given 0 to 49, from what it indexes" in outcome.notes
 
 
+def test_a_graph_with_a_loop_is_followed(ort):
+    outcome = ort(nn.EmbeddingBag(50, 4), args=(ONES,), input_names=["ids"], examples=4)
+    assert outcome.status is Status.PASSED
+
+
 def test_samples_with_no_inputs_do_not_bound_the_range(ort):
     model = look_up(lambda s, ids: s.table(ids.clamp(max=40) if exporting() else ids))
     assert ort(model, samples=[{"ids": np.array([[3, 9, 5]])}]).stage is Stage.VALUES

@@ -67,7 +67,7 @@ class _Walk:
             for attribute in node.attributes.values():
                 if attribute.type is ir.AttributeType.GRAPH:
                     self.through(attribute.value)
-                    inner += attribute.value.outputs
+                    inner.extend(attribute.value.outputs)
             values = [*surgery.operands(node), *inner]
             operands = [self.operand(value) for value in values]
             sized_by = frozenset().union(*(self._sized_by.get(value, ()) for value in values))
