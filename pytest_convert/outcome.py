@@ -54,4 +54,7 @@ def failed(inquiry: Inquiry, diagnosis: Diagnosis) -> Outcome:
     )
     if (case := failure.case) is None:
         return outcome
+    if described := inquiry.subject.oracle.signature.describe(case):
+        kind, advice = described
+        outcome = replace(outcome, values=f"{kind}. {advice}")
     return replace(outcome, sizes=case.sizes, seed=case.seed, draw=case.draw, sample=case.sample)

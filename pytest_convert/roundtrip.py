@@ -36,7 +36,7 @@ def check(job: Job, subject: Subject) -> Result:
             cell.progress(f"diagnosing {name}'s failure")
             inquiry = Inquiry(job, subject, course, target, trials.get(name), failures)
             diagnosis = Diagnosis()
-            if failures[name].verdict.wrong and not gate.unchanged(name, failures[name]):
+            if not gate.unchanged(name, failures[name]):
                 diagnosis = diagnose(inquiry, outcomes.values())
             outcomes[name] = failed(inquiry, diagnosis)
 

@@ -16,7 +16,8 @@ import onnx_ir as ir
 
 from pytest_convert import surgery
 from pytest_convert.compare import tolerance
-from pytest_convert.compare.judge import Verdict, difference
+from pytest_convert.compare.tolerance import difference
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.diagnose.sources import Site
 from pytest_convert.errors import StageError

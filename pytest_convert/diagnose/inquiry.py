@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from pytest_convert.compare.judge import Expected, Verdict
+from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.diagnose.kernels import Kernels
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job

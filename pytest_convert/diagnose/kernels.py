@@ -20,7 +20,7 @@ import numpy as np
 import onnx_ir as ir
 
 from pytest_convert import surgery
-from pytest_convert.compare.judge import difference
+from pytest_convert.compare.tolerance import difference
 from pytest_convert.errors import StageError
 from pytest_convert.reference.onnx_graph import GraphReference, plain_session
 from pytest_convert.results import COMPARED

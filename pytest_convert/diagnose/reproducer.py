@@ -12,7 +12,7 @@ import onnx_ir as ir
 
 from pytest_convert import surgery, unsafe_text
 from pytest_convert.compare import tolerance
-from pytest_convert.compare.judge import Verdict
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.diagnose import divergence
 from pytest_convert.diagnose.inquiry import Inquiry
 from pytest_convert.diagnose.sources import Site

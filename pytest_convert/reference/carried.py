@@ -13,7 +13,7 @@ import itertools
 from collections.abc import Collection, Sequence
 
 from pytest_convert.compare import tolerance
-from pytest_convert.compare.judge import difference
+from pytest_convert.compare.tolerance import difference
 from pytest_convert.errors import UsageError
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.module import ModuleReference

@@ -105,6 +105,8 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
     yield "cause", outcome.cause or ""
     if outcome.status is Status.FAILED and outcome.reason:
         yield "expected", f"`convert_xfail` allows only {outcome.reason}"
+    if outcome.values:
+        yield "input", outcome.values
     if frozen := outcome.frozen:
         yield "frozen", _frozen(frozen, result)
         if frozen.code:
@@ -188,7 +190,10 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
     if outcome.tool is Tool.X2PADDLE:
         return f"no repair fixes it: write that line with other ops, or {report}"
     if outcome.tool is None and outcome.inconclusive:
-        return "give inputs on which the model is steady, with bounds in `inputs` or as `samples`"
+        return (
+            "if the model ranks values, return the indices too or break the ties; else give inputs "
+            "on which it magnifies rounding less, or state an `atol`"
+        )
     if outcome.tool is None:
         return "the replay line runs a diagnosis, which says where and why"
     return f"try another version of the runtime, or {report}"

@@ -7,7 +7,8 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from pytest_convert.compare.judge import Expected, Verdict
+from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.oracle import Oracle
 from pytest_convert.results import Coverage, Stage
