@@ -8,7 +8,7 @@ from pytest_convert import Input, Stage, Status, UsageError
 from pytest_convert.search.plan import BUDGET, Plan
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import declare, digest
-from pytest_convert.spec.values import ordinary_draw, scaled_draws
+from pytest_convert.spec.values import banded_draw, ordinary_draw, scaled_draws
 from tests.engine import Lambda
 
 exporting = torch.onnx.is_in_onnx_export
@@ -99,6 +99,7 @@ IDS = Input((50,), "int64", 1, 9)
         ({"x": (50,)}, LOW, "all negative"),
         ({"x": Input((50,), low=0, high=1)}, LOW, "values in the lower half of the range"),
         ({"x": Input((50,), "bool")}, LOW, "all false"),
+        ({"x": (3, 900)}, banded_draw(1), "values that are constant along some axes"),
         ({"x": (50,)}, SPARSE, "mostly zeros"),
     ],
 )

@@ -24,11 +24,11 @@ from pytest_convert.search import suspects
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
-from pytest_convert.spec.values import ordinary_draw, scaled_draws
+from pytest_convert.spec.values import banded_draw, ordinary_draw, scaled_draws
 from pytest_convert.subject import Subject
 
-_FEWEST_TRIES = 16
-"""Even a heavy model gets the extremes of scale and each style of values."""
+_FEWEST_TRIES = 24
+"""Even a heavy model gets each scale and each style of values."""
 _ROUNDS = 12
 """Of the styles of values, at each of the sizes that are searched."""
 _QUICK_TRIES = 2
@@ -156,7 +156,8 @@ class Response:
         space, example = self._signature.space, self._signature.example.sizes
         scales = list(scaled_draws(len(self._signature.scalable)))
         styles = range(1, ordinary_draw(_ROUNDS))
-        draws = [0, ordinary_draw(1), *suspects.interleave(scales, styles)]
+        bands = map(banded_draw, styles)
+        draws = [0, ordinary_draw(1), *suspects.interleave(scales, bands, styles)]
 
         def at(sizes: Sizes | None) -> list[Case]:
             return [] if sizes is None else [Case.at(sizes, self._seed, draw) for draw in draws]

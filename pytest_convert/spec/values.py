@@ -1,7 +1,8 @@
 """The values in generated inputs. They depend on the seed, the sizes and the draw alone.
 
 Baselines and replay lines store draw numbers, so a number must never change its meaning. Those
-below a billion go round the styles. Those from there up go round the scales.
+below a billion go round the styles. The next billion go round the scales, and the rest are
+bands.
 """
 
 from __future__ import annotations
@@ -25,14 +26,17 @@ class Style(Enum):
     LOW = auto()
     HIGH = auto()
     SPARSE = auto()
+    BANDS = auto()
+    """Constant along some axes, as an image of one colour is. Pooling averages noise away."""
 
 
-_STYLES = list(Style)
+_STYLES = [style for style in Style if style is not Style.BANDS]
 _EXPONENTS = (3, -4, 2, -2, 1, -3, -1)
 """Extremes first. There are as many as styles, so adding an ordinary draw keeps a draw's kind."""
 _FIRST_SCALED = 1_000_000_000
 _SCALED_GROUP = 10_000
 """The first group of scaled draws scales every input that can be, and each later one just one."""
+_FIRST_BANDED = 2_000_000_000
 
 
 def ordinary_draw(turn: int) -> int:
@@ -55,6 +59,10 @@ def scaled_draws(inputs: int) -> Iterator[int]:
             yield from (_FIRST_SCALED + group * _SCALED_GROUP + index for index in indices)
 
 
+def banded_draw(turn: int) -> int:
+    return _FIRST_BANDED + turn
+
+
 def exponent_of(draw: int, position: int) -> int:
     """The power of ten that multiplies the scalable input at `position`."""
     group, index = divmod(draw - _FIRST_SCALED, _SCALED_GROUP)
@@ -64,6 +72,8 @@ def exponent_of(draw: int, position: int) -> int:
 def style_of(draw: int, rng: Generator) -> Style:
     """Draws go round the styles. In every other round each input takes a style of its own,
     since zeros in one input can hide what another's values would show."""
+    if draw >= _FIRST_BANDED:
+        return Style.BANDS
     if draw >= _FIRST_SCALED:
         return Style.ORDINARY
     turn, index = divmod(draw, len(_STYLES))
@@ -75,7 +85,9 @@ def generate(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Gen
     if not math.prod(shape):
         return np.zeros(shape, tensor.dtype)
     low, high = tensor.bounds(sizes)
-    if exponent:
+    if style is Style.BANDS:
+        values = _bands(tensor, shape, low, high, rng)
+    elif exponent:
         values = _scaled(shape, low, high, 10.0**exponent, rng)
     elif tensor.dtype.kind == "f":
         values = _floats(shape, low, high, style, rng)
@@ -83,6 +95,20 @@ def generate(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Gen
         first, last = int(low or 0), 1 if high is None else int(high)
         values = _integers(shape, first, last, style, rng)
     return np.asarray(values, tensor.dtype)
+
+
+def _bands(
+    tensor: Tensor, shape: tuple[int, ...], low: float | None, high: float | None, rng: Generator
+) -> Array:
+    # Short axes, such as the batch and the channels, vary more often than long ones.
+    bands = tuple(size if rng.random() < 2 / math.sqrt(size) else 1 for size in shape)
+    if tensor.scalable:
+        levels = _scaled(bands, low, high, 10.0 ** rng.integers(max(_EXPONENTS) + 1), rng)
+    elif tensor.dtype.kind == "f" and low is not None and high is not None:
+        levels = low + (high - low) * rng.beta(0.3, 0.3, bands)  # Mostly near the ends.
+    else:
+        levels = rng.integers(int(low or 0), 1 if high is None else int(high), bands, endpoint=True)
+    return np.broadcast_to(levels, shape).copy()
 
 
 def _scaled(

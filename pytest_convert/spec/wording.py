@@ -30,6 +30,8 @@ def kind_of(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, array: Ar
         return Kind("values with four times the usual spread", of_magnitude=True)
     if (array == array.flat[0]).all() and (array.size > 1 or not array.any()):
         return Kind(_constant(array.flat[0].item()))
+    if style is Style.BANDS:
+        return Kind("values that are constant along some axes")
     if style is Style.ENDS:
         return Kind("values at the ends of the range")
     if style is Style.REPEATS:

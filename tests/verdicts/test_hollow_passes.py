@@ -151,6 +151,13 @@ def test_control_an_output_that_seldom_or_never_moves(convert_roundtrip, name, e
     assert examples in (None, result.targets["onnxruntime"].examples)
 
 
+def test_control_a_class_that_only_a_colour_changes(convert_roundtrip):
+    """Pooling leaves nothing of noise, as in a classifier with random weights."""
+    model = Model(lambda _, x: (x.mean((2, 3)) * torch.tensor([1, 2, -1])).argmax(1))
+    image = Input(("batch", 3, 64, 64), low=0.1, high=1)
+    convert_roundtrip(model, inputs={"x": image}, examples=4, **ORT)
+
+
 def test_control_an_input_that_gives_only_its_shape(convert_roundtrip):
     model = Model(lambda _, x, like: x + torch.ones_like(like) * like.shape[0])
     convert_roundtrip(model, inputs={**UNIT, "like": ("batch", 16)}, examples=4, **ORT)
