@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert.dataflow import masks, ranges
+from pytest_convert.dataflow import columns, masks, ranges
 from pytest_convert.dataflow.probe import Probe
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
@@ -48,9 +48,14 @@ def _completed(probe: Probe) -> Signature:
     signature = probe.signature
     unsettled = [tensor for tensor in signature.tensors if _is_unsettled(signature, tensor)]
     found = {t.name: mask for t in unsettled if (mask := masks.find(probe, t)) is not None}
-    others = [tensor for tensor in unsettled if tensor.name not in found]
-    tensors = ranges.infer(probe, [tensor for tensor in others if _needs_a_range(probe, tensor)])
-    notes = [_range_note(tensor, "from what it indexes") for tensor in tensors.values()]
+    indices = [t for t in unsettled if t.name not in found and _needs_a_range(probe, t)]
+    tensors = ranges.infer(probe, indices)
+    notes = {name: _range_note(tensor, "from what it indexes") for name, tensor in tensors.items()}
+    for tensor in indices:
+        follows_sizes = isinstance(tensors.get(tensor.name, tensor).high, Expression)
+        if not follows_sizes and (apart := columns.find(probe, tensor)) is not None:
+            tensors[tensor.name] = apart.declared()
+            notes[tensor.name] = _columns_note(apart)
 
     # Which value of a mask keeps a place shows only while the other inputs vary.
     probe.start_from({t.name: t for t in signature.tensors if t.scalable and t.name not in found})
@@ -59,14 +64,14 @@ def _completed(probe: Probe) -> Signature:
         if (mask := masks.settle(probe, guess)) is not None:
             probe.start_from({name: mask.unpadded()})
             tensors[name] = mask.declared()
-            notes.append(_mask_note(mask))
+            notes[name] = _mask_note(mask)
 
     for tensor in unsettled:
         if tensor.name not in tensors and tensor.dtype.kind in "iu":
             tensors[tensor.name] = _like_its_samples(probe, tensor)
             if probe.dummy(tensor) is not None and tensor.name in probe.flow.read:
-                notes.append(_range_note(tensors[tensor.name], "as in its examples"))
-    return replace(signature.replacing(tensors), notes=tuple(notes))
+                notes[tensor.name] = _range_note(tensors[tensor.name], "as in its examples")
+    return replace(signature.replacing(tensors), notes=tuple(notes.values()))
 
 
 def _needs_a_range(probe: Probe, tensor: Tensor) -> bool:
@@ -99,6 +104,11 @@ def _like_its_samples(probe: Probe, tensor: Tensor) -> Tensor:
 def _range_note(tensor: Tensor, source: str) -> str:
     high = tensor.high.text if isinstance(tensor.high, Expression) else tensor.high
     return f"input {tensor.name!r} was given {tensor.low} to {high}, {source}"
+
+
+def _columns_note(found: columns.Columns) -> str:
+    spans = ", ".join(f"{found.low} to {high}" for high in found.highs)
+    return f"the columns of input {found.tensor.name!r} were given {spans}, from what they index"
 
 
 def _mask_note(mask: masks.Mask) -> str:

@@ -75,6 +75,22 @@ def test_an_index_into_another_input_follows_its_size(route):
     assert "input 'at' was given 0 to seq-1, from what it indexes" in outcome.notes
 
 
+@pytest.mark.parametrize("dummy", [[[1, 1]], [[45, 3]]], ids=str)
+def test_each_column_has_the_range_of_its_own_table(ort, dummy):
+    model = look_up(lambda s, row: s.table(row[:, 0]) + s.small(row[:, 1]))
+    outcome = ort(model, args=(torch.tensor(dummy),), input_names=["row"])
+    assert outcome.status is Status.PASSED
+    assert outcome.notes == (
+        "the columns of input 'row' were given 0 to 49, 0 to 19, from what they index",
+    )
+
+
+def test_labels_have_the_range_of_the_classes(route):
+    model = Lambda(lambda x, labels: F.cross_entropy(x.mean(1), labels))
+    outcome = route(model, {"x": X, "labels": ONES[:, 0]})
+    assert "input 'labels' was given 0 to 3, from what it indexes" in outcome.notes
+
+
 def test_lengths_follow_the_sequence(route):
     model = Lambda(lambda x, n: x * (torch.arange(x.shape[1]) < n[:, None])[..., None])
     outcome = route(model, {"x": X, "n": torch.tensor([8, 8])})

@@ -59,6 +59,8 @@ class Link:
 class Limit:
     low: int
     high: int
+    reach: int
+    """The highest value that some element may take, where their offsets differ."""
     mixed: bool = False
     folded: bool = False
     is_length: bool = False
@@ -241,7 +243,8 @@ class Flow:
             if link.folded or link.mixed or abs(link.scale) != 1:
                 low = max(low, 0)
             low, high = math.ceil(round(low, 6)), math.floor(round(high, 6))
-            self.limits[name].append(Limit(low, high, link.mixed, link.folded, is_length))
+            reach = max(high, math.floor((last - link.least) / link.scale))
+            self.limits[name].append(Limit(low, high, reach, link.mixed, link.folded, is_length))
 
     def _note(self, operand: Operand, role: Role, *forms: Form) -> None:
         for name, link in operand.origin.links.items():

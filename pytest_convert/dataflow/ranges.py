@@ -146,7 +146,7 @@ def _narrowed(probe: Probe, tensor: Tensor, others: Mapping[str, Tensor]) -> Ten
 
     start = int(probe.arrays({})[tensor.name].max(initial=_end(probe, tensor, 0)))
     low, high = (
-        _farthest(start, _end(probe, tensor, which), functools.partial(accepts, which))
+        farthest(start, _end(probe, tensor, which), functools.partial(accepts, which))
         for which in (0, 1)
     )
     if high == _end(probe, tensor, 1):
@@ -156,7 +156,7 @@ def _narrowed(probe: Probe, tensor: Tensor, others: Mapping[str, Tensor]) -> Ten
     return replace(tensor, low=low, high=high)
 
 
-def _farthest(good: int, end: int, accepts: Callable[[int], bool]) -> int:
+def farthest(good: int, end: int, accepts: Callable[[int], bool]) -> int:
     """The accepted value that is nearest to `end`, on the way there from `good`."""
     if accepts(end):
         return end

@@ -140,6 +140,9 @@ class _Walk:
             if indices.origin.links and not depth.origin.reads:
                 stated = depth.values()
                 size = None if stated is None else int(stated.item())
+        elif op in ("NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"):
+            indices = self.operand(inputs[1])
+            size = self._size(inputs[0], 1) if indices.origin.links else None
         elif op.startswith(("Gather", "Scatter")) and not node.domain:
             indices = self.operand(inputs[1])
             if op.endswith("ND"):  # As `x[mask]` and `x[mask] = y` are exported.

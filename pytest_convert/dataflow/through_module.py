@@ -176,6 +176,8 @@ class _Watch(TorchDispatchMode):
             self._index(args[1], len(args[0]))
         elif name in _ALONG_AN_AXIS and args[0].ndim:
             self._index(args[2], args[0].shape[args[1]])
+        elif name in ("nll_loss_forward", "nll_loss2d_forward"):
+            self.flow.index(self.operand(args[1]), args[0].shape[min(1, args[0].ndim - 1)])
         elif name == "take":
             self._index(args[1], args[0].numel(), wraps=True)
         elif name == "pack_padded_sequence":
