@@ -44,8 +44,16 @@ def values_on(job: Job, graph: Graph, arrays: Arrays) -> Callable[[], Arrays]:
     return values
 
 
-def follow(graph: Graph, values: Callable[[], Arrays] = dict) -> Flow:
-    walk = _Walk(values)
+def follow(graph: Graph, values: Callable[[], Arrays]) -> Flow:
+    return _followed(graph, _Walk(values, zero_erases=True))
+
+
+def inputs_read(graph: Graph) -> set[str]:
+    """The inputs whose values are wired to an output, even by a weight that is now zero."""
+    return _followed(graph, _Walk(dict, zero_erases=False)).read
+
+
+def _followed(graph: Graph, walk: _Walk) -> Flow:
     for name, value in zip(graph.input_names, graph.inputs, strict=True):
         walk.origins[value] = Origin.of_input(name)
     walk.through(graph.model.graph)
@@ -54,10 +62,10 @@ def follow(graph: Graph, values: Callable[[], Arrays] = dict) -> Flow:
 
 
 class _Walk:
-    def __init__(self, values: Callable[[], Arrays]) -> None:
+    def __init__(self, values: Callable[[], Arrays], zero_erases: bool) -> None:
         self.flow = Flow()
         self.origins: dict[ir.Value | None, Origin] = {}
-        self._values = values
+        self._values, self._zero_erases = values, zero_erases
         self._sized_by: dict[ir.Value, frozenset[str]] = {}
         """The inputs whose values, and not just whose sizes, decide a value's shape."""
 
@@ -89,7 +97,7 @@ class _Walk:
         origin = self.origins.get(value, Origin())
         stated = _stated(value)
         is_zero = stated is not None and stated.size == 1 and not stated.numpy().any()
-        return Operand(origin, lambda: self._array(value), is_zero)
+        return Operand(origin, lambda: self._array(value), is_zero and self._zero_erases)
 
     def _origin(self, node: ir.Node, operands: list[Operand]) -> Origin:
         flow, op, first = self.flow, node.op_type, operands[0]

@@ -112,7 +112,7 @@ class Response:
     def _ignored(self) -> list[str]:
         if self._graph is None:
             return []
-        unused = self._variable - through_graph.follow(self._graph).read
+        unused = self._variable - through_graph.inputs_read(self._graph)
         return sorted(unused & self._flow.read) if unused else []
 
     @property

@@ -163,6 +163,11 @@ def test_control_an_input_that_gives_only_its_shape(convert_roundtrip):
     convert_roundtrip(model, inputs={**UNIT, "like": ("batch", 16)}, examples=4, **ORT)
 
 
+def test_control_a_gate_that_starts_at_zero(convert_roundtrip):
+    model = Model(lambda self, x, y: x + self.gate * y, gate=nn.Parameter(torch.zeros(1)))
+    convert_roundtrip(model, inputs={**UNIT, "y": ("batch", 16)}, examples=4, **ORT)
+
+
 def test_control_a_count_of_what_was_found(convert_roundtrip):
     model = Model(lambda _, x: torch.ones((x > 0.5).nonzero().shape[0]))
     convert_roundtrip(model, inputs=UNIT, examples=4, dims={"batch": (2, 4)}, **ORT)
