@@ -142,6 +142,7 @@ def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Ge
             return among(high)
         case Style.SPARSE:
             return np.where(rng.random(shape) < 0.25, ordinary, among(0))
+    raise AssertionError(f"{style} has a generator of its own")
 
 
 def _floats(
