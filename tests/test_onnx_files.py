@@ -111,8 +111,7 @@ def test_the_graph_as_its_own_reference_raises_no_alarm(check, paddle, name):
 def test_inputs_override_the_graphs(check, ort):
     ids = {"ids": Input(("n",), dtype="int64", low=0, high=9)}
     path = check(torch.nn.Embedding(10, 2), targets="onnxruntime", inputs=ids).artifacts["onnx"]
-    with pytest.raises(UsageError, match="'ids' needs bounds"):
-        ort(path)
+    assert ort(path).status is Status.PASSED
     assert ort(path, inputs={"ids": Input(("n",), low=0, high=9)}).status is Status.PASSED
 
 
