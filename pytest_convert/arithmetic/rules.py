@@ -72,6 +72,17 @@ class Function(Rule):
 
 
 @dataclass(frozen=True)
+class Ramp(Function):
+    """Softplus. Computed as x + log(1 + exp(-x)), it rounds at the size of x."""
+
+    def after(
+        self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
+    ) -> Array:
+        moved = noise.move(result, format, 0.0, format.working_rounding * np.abs(operands[0]))
+        return super().after(noise, format, operands, moved)
+
+
+@dataclass(frozen=True)
 class Interpolation(Rule):
     """A value between pixels. Its position is rounded, and by more in a larger image."""
 

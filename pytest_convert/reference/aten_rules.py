@@ -89,6 +89,8 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
         return rules.Arithmetic()
     if name in _RELATIVE_FUNCTIONS or name in _FUNCTIONS:
         return rules.Function(relative=name in _RELATIVE_FUNCTIONS)
+    if name == "softplus":
+        return rules.Ramp()
     if not operands:
         return rules.Arithmetic()
     if name in _MATRIX_PRODUCTS:

@@ -30,7 +30,7 @@ _ARITHMETIC = {
 }
 _FUNCTIONS = {
     *("Tanh", "Sigmoid", "Erf", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"),
-    *("Asinh", "Acosh", "Atanh", "Elu", "Selu", "Celu", "Gelu", "Mish", "Softplus", "Softsign"),
+    *("Asinh", "Acosh", "Atanh", "Elu", "Selu", "Celu", "Gelu", "Mish", "Softsign"),
     *("HardSigmoid", "HardSwish", "Swish"),
 }
 _CENTRED_NORMS = {"InstanceNormalization", "GroupNormalization", "LayerNormalization"}
@@ -51,6 +51,8 @@ def rule_for(
         return rules.Arithmetic()
     if op in _FUNCTIONS or op in ("Exp", "Pow"):
         return rules.Function(relative=op in ("Exp", "Pow"))
+    if op == "Softplus":
+        return rules.Ramp()
     x = floats[0]
     if op == "MatMul":
         return products.matrix_product(x, floats[1])
