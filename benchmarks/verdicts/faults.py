@@ -59,7 +59,14 @@ FAULTS = (
     ),
     Fault(
         "the export of a variance multiplies by the number of terms, which overflows float16",
-        ("mean-and-std", "standardized-audio"),
+        ("mean-and-std", "standardized-audio", "speaker-embedding"),
+        dtypes=("float16",),
+        targets=("sequential",),
+        excess=math.inf,
+    ),
+    Fault(
+        "the export keeps attention's scores in float16, where values near 1e3 overflow them",
+        ("encoder-layer", "decoder-layer"),
         dtypes=("float16",),
         targets=("sequential",),
         excess=math.inf,

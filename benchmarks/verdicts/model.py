@@ -65,11 +65,11 @@ class Model:
 
 
 def run_module(module: nn.Module, arrays: Mapping[str, Array]) -> list[Array]:
-    with torch.no_grad():
-        outputs = module(*_tensors(arrays))
+    # Under no_grad, attention would take a fused path that is not the one that gets exported.
+    outputs = module(*_tensors(arrays))
     if isinstance(outputs, torch.Tensor):
         outputs = (outputs,)
-    return [output.numpy() for output in outputs]
+    return [output.detach().numpy() for output in outputs]
 
 
 def _tensors(arrays: Mapping[str, Array]) -> tuple[torch.Tensor, ...]:
