@@ -6,16 +6,18 @@ import contextlib
 import functools
 import math
 from collections.abc import Hashable
+from dataclasses import replace
 
 from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.explicit import Explicit
-from pytest_convert.compare.judge import Calibration, Expected, Output
+from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.output import Output
 from pytest_convert.errors import UsageError
 from pytest_convert.exercise import Exercise
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
-from pytest_convert.reference import Evaluation, Reference, Rejected, Survey, rejection
+from pytest_convert.reference import Evaluation, Reference, Rejected, rejection
 from pytest_convert.reference.graph_variants import precisions
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.results import Sizes
@@ -59,8 +61,8 @@ class Oracle:
         shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
         shared.get("plain", arrays, lambda: answer)
         self._shared = shared
-        outputs = self._outputs(survey, answer, file)
-        self.calibration = Calibration(reference.title, survey, outputs, explicit)
+        self._survey, self._explicit = survey, explicit
+        self._judges = self._calibrated(answer, file)
         self.require_repeatable(signature.example)
 
     @classmethod
@@ -75,11 +77,11 @@ class Oracle:
     @property
     def method(self) -> str:
         """Where the tolerance comes from."""
-        return "perturbation" if self.calibration.explicit == Explicit() else "explicit"
+        return "perturbation" if self._explicit == Explicit() else "explicit"
 
     def work(self, sizes: Sizes) -> float:
         """What one input costs, in multiply-adds."""
-        survey = self.calibration.survey
+        survey = self._survey
         fixed = _WORK_OF_A_RUN + _WORK_OF_A_STEP * survey.steps
         if sizes.keys() != self.signature.space.dims.keys():
             return fixed + survey.work
@@ -101,13 +103,16 @@ class Oracle:
             raise rejection.explain(self.reference, self.signature, case, str(error)) from None
         self.exercise.see(case, arrays, outputs)
         evaluate = functools.partial(self._evaluate, arrays)
-        return Expected(self.calibration, arrays, outputs, evaluate)
+        # Some models give more outputs on some inputs than on the example.
+        judges = self._judges[: len(outputs)]
+        judges += map(self._judge, range(len(judges), len(outputs)))
+        return Expected(judges, arrays, outputs, evaluate)
 
     def _run(self, arrays: Arrays) -> list[Array]:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
     def _evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
-        survey = self.calibration.survey
+        survey = self._survey
         if survey.ranks or survey.coarsest in formats.HALVES:  # There is more to it than outputs.
             return self._variants.evaluate(arrays, variant)
 
@@ -131,22 +136,28 @@ class Oracle:
                 f"noise and state in as inputs.\n  {again.cause}"
             )
 
-    def _outputs(self, survey: Survey, answer: list[Array], file: Graph | None) -> list[Output]:
-        answers = self._usual_answers(answer)
-        in_file = precisions(file) if file else []
-        outputs = []
-        for index, name in enumerate(self.reference.output_names[: len(answer)]):
-            format, narrow = survey.coarsest, None
-            theirs = in_file[index] if index < len(in_file) else None
-            if theirs in formats.HALVES and formats.coarsest([theirs, format]) != format:
-                format = narrow = theirs
+    def _judge(self, index: int) -> Output:
+        names = self.reference.output_names
+        name = names[index] if index < len(names) else str(index)
+        return Output(index, name, self.reference.title, self._survey, self._explicit)
+
+    def _calibrated(self, answer: list[Array], file: Graph | None) -> list[Output]:
+        """A judge for each output, which knows its usual scale and the file's precision."""
+        answers, own = self._usual_answers(answer), self._survey.coarsest
+        in_file = dict(enumerate(precisions(file) if file else []))
+        judges = []
+        for index in range(len(answer)):
             usual = tolerance.profile([each[index] for each in answers if index < len(each)])
-            outputs.append(Output(name, format, narrow, usual))
-        for format in dict.fromkeys(output.format for output in outputs):
+            judge = replace(self._judge(index), usual=usual)
+            theirs = in_file.get(index)
+            if theirs in formats.HALVES and formats.coarsest([theirs, own]) != own:
+                judge = replace(judge, narrow=theirs)
+            judges.append(judge)
+        for format in dict.fromkeys(judge.format for judge in judges):
             is_coarse = format in formats.HALVES or format == formats.QUANTIZED
-            if is_coarse and any(array.dtype.name != format for array in answer):
+            if is_coarse and all(array.dtype.name != format for array in answer):
                 self.notes.append(f"it computes in {format}, and was judged to that precision")
-        return outputs
+        return judges
 
     def _usual_answers(self, answer: list[Array]) -> list[list[Array]]:
         """A few ordinary answers, where one holds too few values to show each column's scale."""

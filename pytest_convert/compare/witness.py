@@ -95,6 +95,13 @@ class Witness:
         self.runs += 1
         return True
 
+    def may_have(self, index: int, shape: tuple[int, ...]) -> bool:
+        """Whether a flipped decision, such as one more box above a threshold, explains a shape."""
+        while not self.spreads[index].spans(shape):
+            if len(self.scouts[index].shapes) == 1 or not self.run_again():
+                return False
+        return True
+
     def try_other_width(self) -> None:
         """Add the run in which 16-bit floats take their other width, and one with noise."""
         if self._other_width is None:

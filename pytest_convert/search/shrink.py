@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from pytest_convert.compare.judge import Verdict
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.results import Sizes, Stage, Tool
 from pytest_convert.search.plan import BUDGET, work_of

@@ -1,0 +1,175 @@
+"""Judging one output against a witness."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pytest_convert.arithmetic import formats
+from pytest_convert.compare import tolerance
+from pytest_convert.compare.excuses import Excuses, Findings
+from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.tolerance import difference
+from pytest_convert.compare.verdict import Verdict
+from pytest_convert.compare.witness import Witness
+from pytest_convert.reference import Survey
+from pytest_convert.results import Stage
+from pytest_convert.spec.tensor import Array
+
+_CLOSE = 0.25
+"""The share of the floor from which a margin is worth measuring."""
+_RUNS_FOR_A_MARGIN = 3
+
+
+@dataclass(frozen=True)
+class Output:
+    """What holds for one output of a reference on every input."""
+
+    index: int
+    name: str
+    reference: str
+    """The reference's title."""
+    survey: Survey
+    explicit: Explicit
+    narrow: str | None = None
+    """The format that the graph computes it in, where that is coarser than the reference's."""
+    usual: tolerance.Profile = ()
+
+    @property
+    def format(self) -> str:
+        """The least precise format that it may be computed in."""
+        return formats.coarsest([self.survey.coarsest, self.narrow])
+
+    def judge(self, witness: Witness, got: Array, hasty: bool) -> Verdict:
+        """`hasty` takes a visible difference for wrong at once, unless a decision could make it."""
+        want, decides = witness.evaluation.outputs[self.index], self.survey.decides
+        witness = witness.narrowed(self.narrow)
+        if (mismatch := self.mismatch(want, got)) is not None:
+            if want.dtype == got.dtype and decides and witness.may_have(self.index, got.shape):
+                return replace(mismatch, undecided={self.index: np.ones((), bool)})
+            return mismatch
+        if not want.size:
+            return Verdict()
+
+        error, floor = difference(want, got), self._floor(want)
+        over = np.asarray(error > floor)
+        if not over.any():
+            return _passing(error, floor)
+        stated = self._stated(want) is not None
+        if stated and not decides:
+            return self.differing(want, got, over, floor)
+        excuses = Excuses(witness, self.index, got, error, over, self._format_of(want))
+        if hasty and not decides and excuses.visible.any():
+            return self.differing(want, got, over, floor)
+        if self.survey.coarsest in formats.HALVES:
+            witness.try_other_width()
+        findings = excuses.find()
+        if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
+            findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))
+
+        allowed = _raised(floor, over, findings.allowed)
+        if findings.wrong.any():
+            return self.differing(want, got, _placed(findings.wrong, over), allowed)
+        if findings.undecided.any():
+            return self.undecided(want, got, _placed(findings.undecided, over), allowed)
+        return _passing(error, allowed)
+
+    def margin(self, witness: Witness, got: Array) -> float:
+        """A pass's share of its tolerance. `judge` stops measuring noise as soon as it passes."""
+        want = witness.evaluation.outputs[self.index]
+        if want.dtype.kind != "f" or want.shape != got.shape or not want.size:
+            return 0.0
+        error, allowed = difference(want, got), self._floor(want)
+        close = np.asarray(error > _CLOSE * allowed)
+        if close.any() and self._stated(want) is None:
+            witness = witness.narrowed(self.narrow)
+            while witness.runs < _RUNS_FOR_A_MARGIN:
+                witness.run_again()
+            excuses = Excuses(witness, self.index, got, error, close, self._format_of(want))
+            allowed = _raised(allowed, close, excuses.so_far().allowed)
+        return min(_passing(error, allowed).used, 1.0)
+
+    def compare_rerun(self, want: Array, got: Array) -> Verdict:
+        """Judge the reference against itself. Its noise is no excuse: that is what is in doubt."""
+        if (mismatch := self.mismatch(want, got)) is not None:
+            return mismatch
+        allowed = self._stated(want)
+        if allowed is None:
+            allowed = tolerance.allowance(want) if want.dtype.kind == "f" else np.zeros(())
+        over = difference(want, got) > allowed
+        return self.differing(want, got, over, allowed) if over.any() else Verdict()
+
+    def misses(self, want: Array, got: Array) -> int:
+        """How many values differ visibly."""
+        if self.mismatch(want, got) is not None:
+            return max(want.size, got.size, 1)
+        if want.dtype.kind != "f" or not want.size:
+            return int((want != got).sum())
+        return int((difference(want, got) > tolerance.cap(want, self._format_of(want))).sum())
+
+    def mismatch(self, want: Array, got: Array) -> Verdict | None:
+        for stage, theirs, ours in (
+            (Stage.SHAPE, got.shape, want.shape),
+            (Stage.DTYPE, got.dtype, want.dtype),
+        ):
+            if theirs != ours:
+                cause = (
+                    f"output {self.name} has {stage} {theirs}, where {self.reference} has {ours}"
+                )
+                return Verdict(stage, cause, output=self.index)
+        return None
+
+    def differing(
+        self, want: Array, got: Array, marked: Array, allowed: Array | float = 0.0
+    ) -> Verdict:
+        """The failure of the marked elements, told by the worst of them."""
+        error = np.where(marked, difference(want, got), -1)
+        worst = np.unravel_index(error.argmax(), want.shape)
+        place = f" at {[int(i) for i in worst]}" if worst else ""
+        cause = (
+            f"output {self.name}: {np.count_nonzero(marked)} of {want.size} values differ; "
+            f"the worst{place} is {got[worst]!s}, where {self.reference} has {want[worst]!s}"
+        )
+        limit = float(np.broadcast_to(allowed, want.shape)[worst])
+        if limit and want.dtype.kind == "f" and math.isfinite(error[worst]):
+            cause += f" (off by {error[worst]:.2g}, allowed {limit:.2g})"
+        used = float(error[worst]) / limit if limit else math.inf
+        return Verdict(Stage.VALUES, cause, float(error[worst]), used, self.index)
+
+    def undecided(
+        self, want: Array, got: Array, marked: Array, allowed: Array | float = 0.0
+    ) -> Verdict:
+        return replace(self.differing(want, got, marked, allowed), undecided={self.index: marked})
+
+    def _floor(self, want: Array) -> Array:
+        if (stated := self._stated(want)) is not None:
+            return stated
+        return tolerance.floor(want, formats.coarsest([want.dtype.name, self.narrow]), self.usual)
+
+    def _stated(self, want: Array) -> Array | None:
+        return self.explicit.allowance(self.name, want)
+
+    def _format_of(self, want: Array) -> str:
+        return formats.coarsest([want.dtype.name, self.format])
+
+
+def _passing(error: Array, allowed: Array) -> Verdict:
+    with np.errstate(all="ignore"):
+        used = np.fmax.reduce(error / allowed, axis=None, initial=0)
+    return Verdict(error=float(error.max()), used=float(used))
+
+
+def _raised(floor: Array, over: Array, noise: Array) -> Array:
+    """The allowed error of a whole output, given the noise of the elements above the floor."""
+    allowed = np.broadcast_to(floor, over.shape).astype(np.result_type(floor, np.float32))
+    allowed[over] = np.maximum(allowed[over], noise)
+    return allowed
+
+
+def _placed(marks: Array, over: Array) -> Array:
+    """Marks on the elements above the floor, in the shape of the whole output."""
+    placed = np.zeros(over.shape, bool)
+    placed[over] = marks
+    return placed
