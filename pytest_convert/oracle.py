@@ -61,7 +61,7 @@ class Oracle:
         shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
         shared.get("plain", arrays, lambda: answer)
         self._shared = shared
-        self._survey, self._explicit = survey, explicit
+        self.survey, self._explicit = survey, explicit
         self._judges = self._calibrated(answer, file)
         self.require_repeatable(signature.example)
 
@@ -81,7 +81,7 @@ class Oracle:
 
     def work(self, sizes: Sizes) -> float:
         """What one input costs, in multiply-adds."""
-        survey = self._survey
+        survey = self.survey
         fixed = _WORK_OF_A_RUN + _WORK_OF_A_STEP * survey.steps
         if sizes.keys() != self.signature.space.dims.keys():
             return fixed + survey.work
@@ -112,7 +112,7 @@ class Oracle:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
     def _evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
-        survey = self._survey
+        survey = self.survey
         if survey.ranks or survey.coarsest in formats.HALVES:  # There is more to it than outputs.
             return self._variants.evaluate(arrays, variant)
 
@@ -139,11 +139,11 @@ class Oracle:
     def _judge(self, index: int) -> Output:
         names = self.reference.output_names
         name = names[index] if index < len(names) else str(index)
-        return Output(index, name, self.reference.title, self._survey, self._explicit)
+        return Output(index, name, self.reference.title, self.survey, self._explicit)
 
     def _calibrated(self, answer: list[Array], file: Graph | None) -> list[Output]:
         """A judge for each output, which knows its usual scale and the file's precision."""
-        answers, own = self._usual_answers(answer), self._survey.coarsest
+        answers, own = self._usual_answers(answer), self.survey.coarsest
         in_file = dict(enumerate(precisions(file) if file else []))
         judges = []
         for index in range(len(answer)):

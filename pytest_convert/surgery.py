@@ -10,6 +10,10 @@ import onnx_ir as ir
 from pytest_convert.graph import Graph
 from pytest_convert.spec.tensor import Array
 
+_COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
+_MOST_LANDMARKS = 8
+"""A larger constant is a table, and no set of special values."""
+
 
 def exposing(graph: Graph, path: Path) -> Graph:
     """The graph with every tensor that it computes among its outputs."""
@@ -50,6 +54,26 @@ def varying(model: ir.Model, through_shapes: bool = True) -> set[str | None]:
         reads = through_shapes or node.op_type not in ("Shape", "Size")
         if reads and any(value.name in found for value in operands(node)):
             found.update(value.name for value in node.outputs if value.name)
+    return found
+
+
+def landmarks(model: ir.Model) -> set[int]:
+    """The whole numbers that the graph compares its data with."""
+    data = varying(model, through_shapes=False)
+    found: set[int] = set()
+    for node in model.graph:
+        if node.op_type in _COMPARISONS and any(value.name in data for value in operands(node)):
+            for value in operands(node):
+                while (cast := value.producer()) and cast.op_type == "Cast":
+                    value = operands(cast)[0]
+                constant = ir.convenience.get_const_tensor(value)
+                if (
+                    constant is not None
+                    and constant.size <= _MOST_LANDMARKS
+                    and constant.dtype != ir.DataType.STRING
+                ):
+                    numbers = constant.numpy().ravel().tolist()
+                    found.update(int(number) for number in numbers if number % 1 == 0)
     return found
 
 

@@ -166,6 +166,12 @@ CORRECT = {
         Lambda(lambda s, x: (s.net(x) * 1e4).round().sum(1), net=mlp()),
         "float32",
     ),
+    "evenly spaced": lambda: (
+        Lambda(
+            lambda x: x + (torch.linspace(-1, 1, x.shape[0] * 16 + 1)[1:] * 100).sin().view(-1, 16)
+        ),
+        "float32",
+    ),
     "large": lambda: (Lambda(lambda s, x: (s.net(x) * 1e5).relu(), net=mlp()), "float32"),
     "normalized constants": lambda: (styled(), "float32"),
 }

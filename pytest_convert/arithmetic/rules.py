@@ -50,6 +50,20 @@ class Arithmetic(Rule):
 
 
 @dataclass(frozen=True)
+class Steps(Rule):
+    """Evenly spaced values. Each rounds at the size of the ends, and may be a sum of steps."""
+
+    def after(
+        self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
+    ) -> Array:
+        if is_exact(format, result):
+            return result
+        roundings = 1 + result.size / 2 / MARGIN
+        error = roundings * format.working_rounding * float(np.abs(result).max())
+        return noise.move(result, format, format.rounding, error)
+
+
+@dataclass(frozen=True)
 class Function(Rule):
     """An elementwise function that runtimes approximate."""
 

@@ -31,6 +31,8 @@ class Survey:
     """Whether it compares, rounds or ranks floats, so that a little noise can change much."""
     ranks: bool
     """Whether it sorts anything, or takes a top k."""
+    landmarks: frozenset[int] = frozenset()
+    """The whole numbers that a module compares tensors with. A graph shows its own."""
 
 
 @dataclass(frozen=True)

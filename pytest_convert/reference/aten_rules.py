@@ -31,9 +31,10 @@ EXACT = {
 _EXACT_PARTS = ("empty", "max_pool", "unpool", "nearest", "reflection_pad", "replication_pad")
 STEPS = {"round", "floor", "ceil", "trunc", "sign", "remainder", "fmod", "floor_divide"}
 """They round no further, but jump where their operand crosses an edge."""
+COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin"}
 RANKINGS = {"sort", "topk"}
 _CASTS = {"_to_copy", "convert_element_type"}
-_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "reciprocal", "sqrt", "arange", "linspace"}
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "reciprocal", "sqrt"}
 _RELATIVE_FUNCTIONS = {"exp", "exp2", "pow", "rsqrt"}
 _FUNCTIONS = {"tanh", "sigmoid", "erf", "log", "sin", "cos"}
 _MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "dot"}
@@ -89,6 +90,8 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
         return rules.Arithmetic()
     if name in _RELATIVE_FUNCTIONS or name in _FUNCTIONS:
         return rules.Function(relative=name in _RELATIVE_FUNCTIONS)
+    if name in ("arange", "linspace"):
+        return rules.Steps()
     if name == "softplus":
         return rules.Ramp()
     if not operands:

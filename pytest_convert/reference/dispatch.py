@@ -19,6 +19,8 @@ from pytest_convert.arithmetic.rules import Arithmetic, Rule
 from pytest_convert.reference import aten_rules
 from pytest_convert.reference.modes import tensors_in
 
+_MOST_LANDMARKS = 8
+
 
 class _Mode(TorchDispatchMode):
     """Hands each op to `call`."""
@@ -48,11 +50,12 @@ class _Mode(TorchDispatchMode):
 
 
 class Census(_Mode):
-    """Notes the formats that a model computes in, and whether it decides or ranks anything."""
+    """Notes the formats that a model computes in, and what it decides, ranks and compares."""
 
     def __init__(self) -> None:
         super().__init__()
         self.formats: set[str] = set()
+        self.landmarks: set[int] = set()
         self.decides = self.ranks = False
 
     def call(self, op: Any, args: Any, kwargs: Any) -> Any:
@@ -61,6 +64,8 @@ class Census(_Mode):
         self.formats.update(_format_of(tensor) for tensor in made)
         if "quantize" in name:
             self.formats.add(formats.QUANTIZED)
+        if name in aten_rules.COMPARISONS:
+            self.landmarks.update(_whole_numbers(args[1]))
         self.ranks |= name in aten_rules.RANKINGS
         if _floats(args) and "pool" not in name and "rnn" not in name:
             jumps = name in aten_rules.STEPS or "rounding_mode" in kwargs
@@ -166,6 +171,15 @@ class Vary(_Mode):
         indices.copy_(torch.tensor(self.ranker.rank(own)))
         values.copy_(args[0].gather(own.axis, indices))
         return values, indices
+
+
+def _whole_numbers(operand: Any) -> list[int]:
+    """Those in a Python number, or in a short list of integers."""
+    numbers = [operand]
+    if isinstance(operand, torch.Tensor):
+        is_list = operand.ndim <= 1 and operand.numel() <= _MOST_LANDMARKS
+        numbers = operand.flatten().tolist() if is_list and not operand.is_floating_point() else []
+    return [int(n) for n in numbers if isinstance(n, (int, float)) and n % 1 == 0]
 
 
 def _inexact(value: Any) -> list[torch.Tensor]:

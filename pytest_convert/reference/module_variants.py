@@ -28,7 +28,14 @@ class ModuleVariants:
         # A scripted model's calls cannot be metered; each weight is used at least once.
         weights = sum(weight.numel() for weight in self._reference.model.parameters())
         coarsest = formats.coarsest(census.formats)
-        return Survey(max(meter.work, weights), meter.steps, coarsest, census.decides, census.ranks)
+        return Survey(
+            max(meter.work, weights),
+            meter.steps,
+            coarsest,
+            census.decides,
+            census.ranks,
+            frozenset(census.landmarks),
+        )
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
         vary = dispatch.Vary(variant)

@@ -26,7 +26,7 @@ WITH_POLES = {"Div", "Reciprocal", "Log"}
 _SCATTERS = {"Scatter", "ScatterElements", "ScatterND"}
 _ARITHMETIC = {
     *("Add", "Sub", "Mul", "Div", "Reciprocal", "Sqrt", "Sum", "Mean", "Cast", "CastLike"),
-    *("LeakyRelu", "PRelu", "Range", "DequantizeLinear"),
+    *("LeakyRelu", "PRelu", "DequantizeLinear"),
 }
 _FUNCTIONS = {
     *("Tanh", "Sigmoid", "Erf", "Log", "Sin", "Cos", "Tan", "Asin", "Acos", "Atan", "Sinh", "Cosh"),
@@ -51,6 +51,8 @@ def rule_for(
         return rules.Arithmetic()
     if op in _FUNCTIONS or op in ("Exp", "Pow"):
         return rules.Function(relative=op in ("Exp", "Pow"))
+    if op == "Range":
+        return rules.Steps()
     if op == "Softplus":
         return rules.Ramp()
     x = floats[0]

@@ -8,6 +8,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from pytest_convert import surgery
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
@@ -30,7 +31,11 @@ class Course:
         # A gate run depends on its baseline alone.
         forgetful = pinned or options.baseline is not None
         self._memory = Memory.of(None if forgetful else options.cache, job.cell.id, job.cell.name)
-        numbers = subject.graph.numbers() if isinstance(subject.graph, Graph) else set()
+        numbers: set[int] = set()
+        landmarks = set(subject.oracle.survey.landmarks)
+        if isinstance(subject.graph, Graph):
+            numbers = subject.graph.numbers()
+            landmarks |= surgery.landmarks(subject.graph.model)
         plan = Plan(
             self.space,
             signature.example.sizes,
@@ -40,6 +45,7 @@ class Course:
             job.examples,
             self._memory.recall(),
             len(signature.scalable),
+            [] if job.examples == 0 else signature.special_draws(landmarks),
         )
         samples = [] if pinned and job.examples != 0 else signature.sample_cases
         essential = [] if job.examples == 0 else plan.essential

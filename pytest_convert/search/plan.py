@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import random
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_convert.errors import UsageError
@@ -50,6 +50,8 @@ class Plan:
     """Earlier failures, which are tried before anything else."""
     scalable: int = 0
     """How many of the inputs are also tried at other scales."""
+    special: Sequence[int] = ()
+    """Draws of values that this model, or its declared bounds, make suspect."""
 
     @property
     def essential(self) -> list[Case]:
@@ -69,7 +71,7 @@ class Plan:
         rng = random.Random(self.seed)
         seen = set(self.essential)
         yield from self.essential
-        scaled = self._scaled()
+        scaled = self._at_example(scaled_draws(self.scalable))
         for case in self._unseen(itertools.islice(scaled, _EXTREMES), seen):
             seen.add(case)
             yield case
@@ -77,7 +79,14 @@ class Plan:
         directed, drawn = self._directed(rng), self._drawn(_EXPLORED)
         # Past the budget a heavy model goes on to a minimum count, at sizes that cost little.
         modest = max(4 * self.work(self.example), BUDGET / _FEWEST)
-        streams = [directed, self._values(rng), directed, drawn, scaled]
+        streams = [
+            directed,
+            self._at_example(self.special),
+            self._values(rng),
+            directed,
+            drawn,
+            scaled,
+        ]
         for case in suspects.interleave(*(self._unseen(stream, seen) for stream in streams)):
             cost = self.work(case.sizes)
             if spent + cost <= BUDGET or (len(seen) < _FEWEST and cost <= modest):
@@ -92,7 +101,7 @@ class Plan:
         """All at different sizes, and with new values where sizes run out."""
         scales = scaled_draws(self.scalable)
         extremes = list(itertools.islice(scales, _EXTREMES))
-        cases = self._distinct(count, suspects.interleave(itertools.count(1), scales))
+        cases = self._distinct(count, suspects.interleave(itertools.count(1), self.special, scales))
         bounds = len({case.point for case in self.essential})
         head = list(itertools.islice(cases, min(count, bounds + len(extremes))))
         for place, draw in zip(self._places_for_extremes(head, bounds), extremes, strict=False):
@@ -138,9 +147,9 @@ class Plan:
             for sizes in draws.explore(self.space, count, self.seed):
                 yield Case.at(sizes, self.seed)
 
-    def _scaled(self) -> Iterator[Case]:
+    def _at_example(self, draws: Iterable[int]) -> Iterator[Case]:
         if (sizes := self.space.nearest(self.example)) is not None:
-            yield from (Case.at(sizes, self.seed, draw) for draw in scaled_draws(self.scalable))
+            yield from (Case.at(sizes, self.seed, draw) for draw in draws)
 
     def _values(self, rng: random.Random) -> Iterator[Case]:
         """Each style of values: first at the example's sizes, then anywhere."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -92,6 +92,18 @@ class Signature:
     def scalable(self) -> list[str]:
         return [tensor.name for tensor in self.tensors if tensor.scalable]
 
+    def special_draws(self, landmarks: Iterable[int]) -> list[int]:
+        """The draws of faint values, and of each of these numbers that an input can hold."""
+        sizes = self.space.highest
+        draws: list[int] = []
+        if any(values.can_be_faint(tensor, sizes) for tensor in self.tensors):
+            draws += values.FAINT_DRAWS
+        for number in sorted(set(landmarks) - {0}, key=lambda n: (-abs(n), n)):
+            draw = values.landmark_draw(number)
+            if draw and any(values.can_hold(tensor, sizes, number) for tensor in self.tensors):
+                draws.append(draw)
+        return draws
+
     def replacing(self, tensors: Mapping[str, Tensor]) -> Signature:
         """With other values for these inputs, whose shapes stay."""
         inputs = nest.replace(dict(self.inputs), Tensor, lambda old: tensors.get(old.name, old))
@@ -117,8 +129,9 @@ class Signature:
             for tensor in tensors_of(declared):
                 rng = _rng(case, len(arrays))
                 if tensor.make is None:
-                    style = values.style_of(case.draw, rng)
-                    array = values.generate(tensor, sizes, style, self._exponent(case, tensor), rng)
+                    array = values.generate(
+                        tensor, sizes, case.draw, self._exponent(case, tensor), rng
+                    )
                 else:
                     array = tensor.cast(tensor.make(rng, dict(sizes), dict(earlier)), "`make`")
                     if array.shape != tensor.shape(sizes):
@@ -138,7 +151,8 @@ class Signature:
         for index, tensor in enumerate(self.tensors):
             style = values.style_of(case.draw, _rng(case, index))
             exponent = self._exponent(case, tensor)
-            if kind := wording.kind_of(tensor, case.sizes, style, exponent, arrays[tensor.name]):
+            array = arrays[tensor.name]
+            if kind := wording.kind_of(tensor, case.sizes, case.draw, style, exponent, array):
                 kinds[tensor.name] = kind
         return wording.summary(kinds, len(self.tensors)) if kinds else None
 

@@ -1,8 +1,8 @@
 """The values in generated inputs. They depend on the seed, the sizes and the draw alone.
 
 Baselines and replay lines store draw numbers, so a number must never change its meaning. Those
-below a billion go round the styles. The next billion go round the scales, and the rest are
-bands.
+below a billion go round the styles. The next billion go round the scales. A billion each follow
+for bands, for faint values, and for a landmark among ordinary values.
 """
 
 from __future__ import annotations
@@ -28,15 +28,24 @@ class Style(Enum):
     SPARSE = auto()
     BANDS = auto()
     """Constant along some axes, as an image of one colour is. Pooling averages noise away."""
+    FAINT = auto()
+    """Close to zero, between bounds that allow it: quiet audio, or a dark image."""
+    LANDMARK = auto()
+    """Ordinary, but for a number that the model compares with, such as a special token."""
 
 
-_STYLES = [style for style in Style if style is not Style.BANDS]
+_STYLES = [style for style in Style if style.value < Style.BANDS.value]
 _EXPONENTS = (3, -4, 2, -2, 1, -3, -1)
 """Extremes first. There are as many as styles, so adding an ordinary draw keeps a draw's kind."""
 _FIRST_SCALED = 1_000_000_000
 _SCALED_GROUP = 10_000
 """The first group of scaled draws scales every input that can be, and each later one just one."""
 _FIRST_BANDED = 2_000_000_000
+_FIRST_FAINT = 3_000_000_000
+FAINT_DRAWS = (_FIRST_FAINT + 4, _FIRST_FAINT + 2)
+"""The last digit says by how many powers of ten the values are smaller."""
+_FIRST_LANDMARK = 4_000_000_000
+_LANDMARK_ZERO = 4_500_000_000
 
 
 def ordinary_draw(turn: int) -> int:
@@ -63,6 +72,30 @@ def banded_draw(turn: int) -> int:
     return _FIRST_BANDED + turn
 
 
+def landmark_draw(number: int) -> int | None:
+    draw = _LANDMARK_ZERO + number
+    return draw if draw >= _FIRST_LANDMARK else None
+
+
+def landmark_of(draw: int) -> int:
+    return draw - _LANDMARK_ZERO
+
+
+def can_be_faint(tensor: Tensor, sizes: Sizes) -> bool:
+    if tensor.dtype.kind != "f" or tensor.make is not None or tensor.scalable:
+        return False
+    return can_hold(tensor, sizes, 0)
+
+
+def can_hold(tensor: Tensor, sizes: Sizes, number: int) -> bool:
+    if tensor.make is not None or tensor.dtype.kind == "b":
+        return False
+    low, high = tensor.bounds(sizes)
+    if tensor.dtype.kind == "f" and abs(number) > np.finfo(tensor.dtype).max:
+        return False
+    return (low is None or low <= number) and (high is None or number <= high)
+
+
 def exponent_of(draw: int, position: int) -> int:
     """The power of ten that multiplies the scalable input at `position`."""
     group, index = divmod(draw - _FIRST_SCALED, _SCALED_GROUP)
@@ -72,6 +105,10 @@ def exponent_of(draw: int, position: int) -> int:
 def style_of(draw: int, rng: Generator) -> Style:
     """Draws go round the styles. In every other round each input takes a style of its own,
     since zeros in one input can hide what another's values would show."""
+    if draw >= _FIRST_LANDMARK:
+        return Style.LANDMARK
+    if draw >= _FIRST_FAINT:
+        return Style.FAINT
     if draw >= _FIRST_BANDED:
         return Style.BANDS
     if draw >= _FIRST_SCALED:
@@ -80,7 +117,20 @@ def style_of(draw: int, rng: Generator) -> Style:
     return _STYLES[rng.integers(len(_STYLES)) if index and turn % 2 else index]
 
 
-def generate(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Generator) -> Array:
+def generate(tensor: Tensor, sizes: Sizes, draw: int, exponent: int, rng: Generator) -> Array:
+    style = style_of(draw, rng)
+    if style not in (Style.FAINT, Style.LANDMARK):
+        return _styled(tensor, sizes, style, exponent, rng)
+    values = _styled(tensor, sizes, Style.ORDINARY, 0, rng)
+    if style is Style.FAINT and can_be_faint(tensor, sizes):
+        values *= 10.0 ** (_FIRST_FAINT - draw)
+    if style is Style.LANDMARK and values.size and can_hold(tensor, sizes, landmark_of(draw)):
+        places = rng.choice(values.size, math.ceil(values.size / 3), replace=False)
+        values.flat[places] = landmark_of(draw)
+    return values
+
+
+def _styled(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Generator) -> Array:
     shape = tensor.shape(sizes)
     if not math.prod(shape):
         return np.zeros(shape, tensor.dtype)

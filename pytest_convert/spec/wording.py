@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pytest_convert.results import Sizes
 from pytest_convert.spec.tensor import Array, Tensor
-from pytest_convert.spec.values import Style
+from pytest_convert.spec.values import Style, can_be_faint, can_hold, landmark_of
 
 
 @dataclass(frozen=True)
@@ -17,15 +17,24 @@ class Kind:
     """Whether two bounds rule it out. Any bounds still allow constants, repeats and their ends."""
 
 
-def kind_of(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, array: Array) -> Kind | None:
+def kind_of(
+    tensor: Tensor, sizes: Sizes, draw: int, style: Style, exponent: int, array: Array
+) -> Kind | None:
     """None where this input's values are ordinary."""
     if tensor.make is not None or not array.size:
         return None
     low, high = tensor.bounds(sizes)
     if exponent:
-        return Kind(_scale(low, high, exponent), of_magnitude=True)
+        # Bounds on both sides of zero still allow small values.
+        return Kind(_scale(low, high, exponent), of_magnitude=exponent > 0)
     if style is Style.ORDINARY:
         return None
+    if style is Style.FAINT:
+        faint = f"values of at most {abs(array).max():.0e}"
+        return Kind(faint) if can_be_faint(tensor, sizes) else None
+    if style is Style.LANDMARK:
+        number = landmark_of(draw)
+        return Kind(f"values that include {number}") if can_hold(tensor, sizes, number) else None
     if style is Style.ENDS and tensor.scalable:
         return Kind("values with four times the usual spread", of_magnitude=True)
     if (array == array.flat[0]).all() and (array.size > 1 or not array.any()):
@@ -59,7 +68,7 @@ def summary(kinds: Mapping[str, Kind], inputs: int) -> tuple[str, str]:
     if all(kind.of_magnitude for kind in kinds.values()):
         how = "both bounds, as in `Input(shape, low=-3, high=3)`"
     else:
-        how = "a `make` that returns realistic ones, as in `Input(shape, dtype, make=...)`"
+        how = "a `low` and a `high` that leave them out, or a `make` that returns realistic ones"
     advice = f"If the model never gets such values, declare {listed(kinds)} in `inputs` with {how}."
     return words, advice
 
