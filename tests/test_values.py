@@ -117,8 +117,8 @@ def test_ordinary_values_and_samples_have_no_words():
     ("rare", "advice", "declared"),
     [
         (lambda x: x.abs().max() > 99, "low=-3, high=3", Input((50,), low=-3, high=3)),
-        (lambda x: 0 < x.abs().max() < 0.01, "low=-3, high=3", Input((50,), low=-3, high=3)),
-        (lambda x: not x.any(), "make=", Input((50,), make=lambda rng, *_: rng.normal(size=50))),
+        (lambda x: 0 < x.abs().max() < 0.01, "`low` and a `high`", Input((50,), low=0.1, high=3)),
+        (lambda x: not x.any(), "a `make`", Input((50,), make=lambda rng, *_: rng.normal(size=50))),
     ],
 )
 def test_the_advice_declares_the_values_out(ort, rare, advice, declared):
