@@ -96,3 +96,10 @@ def test_an_op_that_torch_cannot_export_fails_every_target_quietly(check, capfd)
 def test_an_opset_above_x2paddles_is_recorded(paddle):
     outcome = paddle(torch.nn.Tanh(), opset=17, inputs={"x": ("n",)}, examples=2)
     assert outcome.notes == ("X2Paddle read opset 17 as 15",)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_frozen_torchscript_module(ort):
+    layers = torch.nn.Sequential(torch.nn.Conv1d(3, 4, 3), torch.nn.BatchNorm1d(4)).eval()
+    frozen = torch.jit.freeze(torch.jit.script(layers))
+    assert ort(frozen, inputs={"x": ("n", 3, 8)}, examples=4).message is None

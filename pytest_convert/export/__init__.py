@@ -115,6 +115,11 @@ class Exporter:
     def _model_and_args(self, arrays: Arrays, watch: Watch) -> Iterator[tuple[Any, Any]]:
         model, tensors = self.reference.model, self.reference.tensors(arrays)
         scripted = isinstance(model, torch.jit.ScriptModule)
+        call = self.reference.call
+        takes_tensors = call.args == call.tensors and not call.constants
+        if self.own is None and scripted and takes_tensors and self.kind == "legacy":
+            yield model, tuple(tensors.values())  # A frozen module cannot be wrapped.
+            return
         if self.own is None:
             flat, args = Flat(self.reference, watch), tuple(tensors.values())
             # The exporter's own tracer cannot call into a scripted module.
