@@ -97,6 +97,15 @@ def test_only_close_decisions_may_flip():
     ]
 
 
+def test_nearly_equal_weights_may_flip_where_their_sums_cancel():
+    torch.manual_seed(0)
+    weight, x = torch.randn(256, 1).repeat(1, 2), torch.randn(50, 256)
+    x -= (x @ weight[:, :1]) * weight[:, 0] / weight[:, 0].square().sum() * 0.9999
+    weight[:, 1] *= 1 + 1e-7 * torch.randn(256)
+    expected = expected_on(lambda x: (x @ weight).argmax(1), x.numpy())
+    assert not expected.judge([1 - expected.outputs[0]]).wrong
+
+
 def test_a_threshold_may_flip_only_where_it_is_close():
     expected = expected_on(lambda x: x * 0.1 > 0.05, [0.50000006, 0.501])
     assert [expected.judge([np.array(got)]).ok for got in ([False, True], [True, False])] == [

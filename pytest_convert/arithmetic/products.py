@@ -14,6 +14,8 @@ from pytest_convert.arithmetic.noise import MARGIN, Noise
 from pytest_convert.arithmetic.rules import FUNCTION_ROUNDINGS, Rule
 from pytest_convert.arithmetic.sums import DRIFTS_FROM, WALK, rows_of
 
+_MOST_WEIGHTS_MOVED = 1 << 18
+"""Moving more is slow. It matters only to the best of a few results that are all close to zero."""
 _TILE = 4
 """The side of a tile of results in Winograd's F(4x4, 3x3), the least exact method in common use."""
 _TILE_ROUNDINGS = 16
@@ -35,6 +37,10 @@ class Product(Rule):
         if format.name in HALVES:  # A norm or a scale that is folded into weights rounds them.
             moved = [noise.move(x, format, format.rounding) for x in moved]
         moved[self.factor] = noise.move(moved[self.factor], format, self._walk(format))
+        # That gives nearly equal weights nearly equal errors, where real sums round apart.
+        second = self.factor + 1
+        if self.terms > 1 and second < len(moved) and moved[second].size <= _MOST_WEIGHTS_MOVED:
+            moved[second] = noise.move(moved[second], format, self._walk(format), by_place=True)
         return moved
 
     def after(

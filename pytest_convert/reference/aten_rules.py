@@ -97,9 +97,11 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
     if not operands:
         return rules.Arithmetic()
     if name in _MATRIX_PRODUCTS:
-        return products.matrix_product(operands[-2], operands[-1], factor=-2)
+        return products.matrix_product(operands[-2], operands[-1], factor=len(operands) - 2)
     if name in ("convolution", "_convolution"):
         return products.convolution(operands[1], args[3], transposed=args[6], groups=args[8])
+    if "batch_norm" in name and not any(value is True for value in args):  # Not in training.
+        return products.Product(terms=1)  # It may be folded into x * scale + bias.
     if name in ("sum", "mean"):
         return sums.Sum(_axes(args), mean=name == "mean")
     if name == "var":

@@ -15,7 +15,7 @@ from pytest_convert import nest
 from pytest_convert.arithmetic import Array, Variant, formats
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
-from pytest_convert.arithmetic.rules import Arithmetic, Rule
+from pytest_convert.arithmetic.rules import Arithmetic, Quantization, Rule
 from pytest_convert.reference import aten_rules
 from pytest_convert.reference.modes import tensors_in
 
@@ -62,7 +62,7 @@ class Census(_Mode):
         result = op(*args, **kwargs)
         name, made = aten_rules.name_of(op), tensors_in(result)
         self.formats.update(_format_of(tensor) for tensor in made)
-        if "quantize" in name:
+        if "quantize" in name or op.namespace == "quantized":
             self.formats.add(formats.QUANTIZED)
         if name in aten_rules.COMPARISONS:
             self.landmarks.update(_whole_numbers(args[1]))
@@ -90,6 +90,8 @@ class Vary(_Mode):
             return self._rank(op, args, kwargs)
         if self._noise is None or aten_rules.is_exact(op, args, kwargs):
             return op(*args, **kwargs)
+        if op.namespace == "quantized" or aten_rules.name_of(op) == "quantize_per_tensor":
+            return _requantized(self._noise, op(*args, **kwargs))
         tensors = _floats(args)
         if not all(tensor.numel() for tensor in tensors):
             return op(*args, **kwargs)
@@ -171,6 +173,16 @@ class Vary(_Mode):
         indices.copy_(torch.tensor(self.ranker.rank(own)))
         values.copy_(args[0].gather(own.axis, indices))
         return values, indices
+
+
+def _requantized(noise: Noise, result: Any) -> Any:
+    """A quantized tensor, with some of its values a step away."""
+    if not torch.is_tensor(result) or not result.is_quantized or not result.numel():
+        return result
+    scale, zero = result.q_scale(), result.q_zero_point()
+    values, format = _array(result.dequantize()), formats.FORMATS["float32"]
+    (moved,) = Quantization(scale).before(noise, format, [values])
+    return torch.quantize_per_tensor(torch.from_numpy(moved), scale, zero, result.dtype)
 
 
 def _whole_numbers(operand: Any) -> list[int]:

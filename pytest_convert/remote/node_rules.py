@@ -65,7 +65,7 @@ def rule_for(
         strides, groups = attributes.get("strides", ()), attributes.get("group", 1)
         return products.convolution(floats[1], strides, op == "ConvTranspose", groups)
     if op == "BatchNormalization":
-        return products.Opaque(terms=1)
+        return products.Product(terms=1)
     if op == "AveragePool":
         return products.Product(math.prod(attributes["kernel_shape"]), repeats=1.0)
     if op == "GlobalAveragePool":

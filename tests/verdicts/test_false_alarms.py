@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch import nn
 
+from pytest_convert import Input
 from tests.verdicts.kit import ORT, Model, export
 
 AUTO = {"repairs": "auto"}
@@ -139,3 +140,24 @@ def test_a_quantized_file_against_itself(convert_onnx, tmp_path):
     path = export(model, torch.randn(2, 8, 256), tmp_path / "m.onnx", opset=14)
     quantize_dynamic(path, tmp_path / "q.onnx", weight_type=QuantType.QUInt8)
     convert_onnx(tmp_path / "q.onnx", **ORT)
+
+
+def test_a_batch_norm_of_values_far_from_zero(convert_roundtrip):
+    """A runtime folds it into x * scale + bias, which rounds at the size of x."""
+    model = nn.BatchNorm1d(8)
+    model.running_mean.copy_(40.7 + torch.rand(8) / 100)
+    model.running_var.fill_(0.003)
+    convert_roundtrip(model, inputs={"x": Input(("batch", 8), low=40.6, high=40.8)}, **AUTO)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_module_that_torch_quantized(convert_roundtrip):
+    from torch.ao import quantization
+
+    layers = nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 4, 3)
+    model = nn.Sequential(quantization.QuantStub(), *layers, quantization.DeQuantStub()).eval()
+    model.qconfig = quantization.get_default_qconfig("fbgemm")
+    model = quantization.prepare(model)
+    model(torch.randn(4, 3, 16, 16))
+    inputs = {"x": ("batch", 3, 16, 16)}
+    convert_roundtrip(quantization.convert(model), inputs=inputs, examples=40, **ORT)
