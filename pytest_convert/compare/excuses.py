@@ -27,6 +27,8 @@ _FEW_FLIPS = 0.25
 _SCOUT_AFTER = 8
 """Runs. Rounding alone is nearly always explained sooner."""
 
+_HASTY_RUNS = 5
+
 
 @dataclass(frozen=True)
 class Findings:
@@ -56,6 +58,14 @@ class Excuses:
                 break
             if not witness.run_again():
                 break
+            findings = self.so_far()
+        return findings
+
+    def glance(self) -> Findings:
+        """As `find`, but after a few runs what is left counts as wrong."""
+        findings = self.so_far()
+        while findings.wrong.any() and self._witness.runs < _HASTY_RUNS:
+            self._witness.run_again()
             findings = self.so_far()
         return findings
 

@@ -43,7 +43,7 @@ class Output:
         return formats.coarsest([self.survey.coarsest, self.narrow])
 
     def judge(self, witness: Witness, got: Array, hasty: bool) -> Verdict:
-        """`hasty` takes a visible difference for wrong at once, unless a decision could make it."""
+        """`hasty` makes few runs, and none for a visible difference that no decision explains."""
         want, decides = witness.evaluation.outputs[self.index], self.survey.decides
         witness = witness.narrowed(self.narrow)
         if (mismatch := self.mismatch(want, got)) is not None:
@@ -65,7 +65,7 @@ class Output:
             return self.differing(want, got, over, floor)
         if self.survey.coarsest in formats.HALVES:
             witness.try_other_width()
-        findings = excuses.find()
+        findings = excuses.glance() if hasty else excuses.find()
         if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
             findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))
 

@@ -48,7 +48,9 @@ class Allowance:
                 return False
             self._work -= work_of(self._trial.oracle, case.sizes)
             self._runs -= 1
-            if self._trial.check(case).hung:  # Each further hang would cost a whole time limit.
+            if self._trial.check(
+                case, hasty=True
+            ).hung:  # Each further hang would cost a whole time limit.
                 self._work = self._runs = 0
             elif not self._trial.session.loaded:
                 self._work -= BUDGET / 20

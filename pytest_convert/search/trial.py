@@ -35,10 +35,14 @@ class Trial:
         self._no_evidence: dict[Case, Verdict] = {}
         self._closest: tuple[float, Expected, Sequence[Array]] | None = None
 
-    def check(self, case: Case) -> Verdict:
-        """The verdict on a case, run only if it has not been."""
+    def check(self, case: Case, hasty: bool = False) -> Verdict:
+        """The verdict on a case, run only if it has not been.
+
+        `hasty` measures less noise before it fails. That serves to shrink a known failure, since
+        the smallest case is then judged again in full.
+        """
         if case not in self.verdicts:
-            run_cases(self.oracle, [self], [case])
+            run_cases(self.oracle, [self], [case], hasty and case.ordinary)
         return self.verdicts.get(case, Verdict())
 
     def repeat(self, case: Case) -> Verdict:
@@ -87,11 +91,10 @@ class Trial:
             return lambda: refusal
         return collect
 
-    def judge(self, case: Case, expected: Expected, answer: Answer) -> Verdict:
+    def judge(self, expected: Expected, answer: Answer, hasty: bool = False) -> Verdict:
         if isinstance(answer, StageError):
             return Verdict.of(answer)
-        # Further failures only serve to shrink the first, and the smallest is judged again in full.
-        verdict = expected.judge(answer, hasty=self.failed and case.ordinary)
+        verdict = expected.judge(answer, hasty)
         if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
             self._closest = verdict.used, expected, answer
         return verdict
@@ -114,7 +117,7 @@ class Trial:
             other = Case(case.point, case.seed, ordinary_draw(turn))
             if (expected := oracle.expected(other)) is None:
                 continue
-            verdict = self.judge(other, expected, self.submit(other)())
+            verdict = self.judge(expected, self.submit(other)())
             if verdict.wrong:
                 self.record(other, verdict)
                 break
@@ -177,7 +180,9 @@ def _still_undecided(before: Mapping[int, Array], now: Mapping[int, Array]) -> d
     return left
 
 
-def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) -> None:
+def run_cases(
+    oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case], hasty: bool = False
+) -> None:
     """Run each target until it fails.
 
     A target gets its next input as soon as it has answered, so it works while its last answer is
@@ -200,7 +205,7 @@ def run_cases(oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case]) ->
         if expected is None:
             continue
         for trial, answer in given.items():
-            if (verdict := trial.judge(case, expected, answer)).undecided:
+            if (verdict := trial.judge(expected, answer, hasty)).undecided:
                 if trial in answers:  # Its next answer is on the way, and is kept.
                     answers[trial] = functools.cache(answers[trial])
                     answers[trial]()
