@@ -48,6 +48,7 @@ class Tool(_Word):
     ONNXRUNTIME = "onnxruntime"
     ONNXRUNTIME_OPTIMIZER = "onnxruntime-optimizer"
     ONNXSIM = "onnxsim"
+    QUANTIZATION = "quantization"
     X2PADDLE = "x2paddle"
     PADDLE = "paddle"
     PADDLE_OPTIMIZER = "paddle-optimizer"
@@ -55,7 +56,7 @@ class Tool(_Word):
     PYTORCH2PADDLE = "pytorch2paddle"
 
 
-UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM)
+UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM, Tool.QUANTIZATION)
 """The tools whose faults every target inherits."""
 
 

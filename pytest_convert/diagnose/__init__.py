@@ -41,6 +41,8 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         return Diagnosis()
     if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
         return Diagnosis(blame.suspect(inquiry))
+    if ask("whether it is quantized", lambda: blame.is_meant_to_differ(inquiry)):
+        return Diagnosis(Tool.QUANTIZATION)
     if verdict.undecided and not ask("a second opinion", lambda: blame.overflowed(inquiry)):
         return Diagnosis(clues=tuple(clues))
     for other in earlier:  # A wrong export makes every target wrong, and is explained once.

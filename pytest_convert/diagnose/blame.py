@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
+from pytest_convert.arithmetic.formats import QUANTIZED
 from pytest_convert.diagnose.inquiry import Inquiry
+from pytest_convert.reference.graph_variants import precisions
 from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.repairs import select
 from pytest_convert.results import COMPARED, Diagnosis, Stage, Tool
@@ -26,6 +28,15 @@ def overflowed(inquiry: Inquiry) -> bool:
     Its rounding may be legal, which leaves the input undecided, but the node is still worth naming.
     """
     return not math.isfinite(inquiry.failure.verdict.error) and _by_kernel(inquiry)
+
+
+def is_meant_to_differ(inquiry: Inquiry) -> bool:
+    """Whether values differ where a file is quantized, and the reference is not."""
+    verdict, subject = inquiry.failure.verdict, inquiry.subject
+    if verdict.stage is not Stage.VALUES or verdict.output is None or subject.exporter:
+        return False
+    is_quantized = precisions(inquiry.graph)[verdict.output] == QUANTIZED
+    return is_quantized and subject.oracle.survey.coarsest != QUANTIZED and not inquiry.plain.ok
 
 
 def _by_kernel(inquiry: Inquiry) -> bool:

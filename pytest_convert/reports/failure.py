@@ -24,6 +24,7 @@ from pytest_convert.results import (
 
 _BLAME: dict[str, str] = {
     Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
+    Tool.QUANTIZATION: "The file is quantized, so it is meant to differ from a float module.",
     Tool.PYTORCH2PADDLE: "The fault is in X2Paddle's PyTorch front end.",
     Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
     Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
@@ -180,6 +181,8 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "write that line another way, or leave out inputs that never occur"
     if outcome.tool is Tool.ONNXRUNTIME and job.target(name).tool is not Tool.ONNXRUNTIME:
         return "pass the PyTorch module as `reference`, which ONNX Runtime's fault cannot reach"
+    if outcome.tool is Tool.QUANTIZATION:
+        return "state the loss that you accept as `atol`, or leave `reference` out"
     if outcome.tool is Tool.ONNXSIM:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
     if outcome.tool is Tool.PYTORCH2PADDLE:

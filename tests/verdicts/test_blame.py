@@ -74,3 +74,14 @@ def test_a_failure_on_unusual_values_says_which(convert_roundtrip):
     with failure() as found:
         convert_roundtrip(model, inputs={"x": ("batch", 8)}, **ORT)
     assert "zeros" in found[0].message
+
+
+def test_a_quantized_file_is_meant_to_differ_from_its_source(convert_onnx, tmp_path):
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 2))
+    quantize_dynamic(export(model, torch.randn(2, 8), tmp_path / "m.onnx"), tmp_path / "q.onnx")
+    with failure() as found:
+        convert_onnx(tmp_path / "q.onnx", reference=model, **ORT)
+    assert found[0].tool == "quantization"
+    assert "`atol`" in found[0].message
