@@ -46,3 +46,28 @@ def test_quiet_audio_is_tried_within_its_bounds(ort):
 
 def test_bounds_that_exclude_zero_keep_it_loud(ort):
     assert ort(Lambda(normalized), inputs={"x": Input((8000,), low=0.5, high=1)}).stage is None
+
+
+def test_small_amounts_are_tried_between_wide_bounds(ort):
+    model = Lambda(lambda x: (x.floor() if exporting() else x).log1p())
+    outcome = ort(model, inputs={"x": Input(("n", 4), low=1, high=1e9)})
+    assert outcome.stage is Stage.VALUES
+
+
+def test_an_id_that_the_model_clamps_may_be_padding(ort):
+    def forward(self, ids):
+        return self.table(ids.clamp(min=0)) * (1 if exporting() else (ids >= 0)[..., None])
+
+    model = Lambda(forward, table=torch.nn.Embedding(100, 4))
+    assert ort(model, args=(torch.ones(1, 6).long(),), input_names=["ids"]).stage is Stage.VALUES
+
+
+def test_each_of_a_list_of_resolutions_is_tried(ort):
+    cameras = {(240, 320), (480, 640), (720, 1280)}
+    outcome = ort(
+        Lambda(lambda x: x * 2 if x.shape[0] < 700 else x + 0),
+        inputs={"x": ("h", "w")},
+        dims={"h": (240, 1080), "w": (320, 1920)},
+        assume=lambda sizes: (sizes["h"], sizes["w"]) in cameras,
+    )
+    assert outcome.sizes == {"h": 720, "w": 1280}

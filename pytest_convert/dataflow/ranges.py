@@ -42,8 +42,8 @@ def combined(limits: Sequence[Limit]) -> Limit | None:
     low, high = min(limit.low for limit in limits), max(limit.high for limit in limits)
     if limits[0].is_length:
         return replace(limits[0], low=low, high=high)
-    # As far again, so that the model's own clamp has something to do.
-    return replace(limits[0], low=low, high=2 * high + 1)
+    # As far again, so that the model's own clamp has something to do. Padding is often -1.
+    return replace(limits[0], low=min(low, -1), high=2 * high + 1)
 
 
 def infer(probe: Probe, tensors: Sequence[Tensor]) -> dict[str, Tensor]:

@@ -33,6 +33,8 @@ _LONGEST_LINE = 4096
 _PLANE_SIDE = 32
 """Enough to meet a ratio such as 9 to 16 twice."""
 _RANDOM_POINTS = 1024
+_ROUND = (2, 5)
+"""Sizes that people choose are multiples of these, times a power of two."""
 _LAST_RESORT = 200_000
 """The points to ask about before concluding that `assume` allows nothing."""
 _HELD = 1 << 24
@@ -142,6 +144,9 @@ class Region:
             found += _ends(self._among(plane))
         for point in (lowest, highest):
             found += self._lines(point)
+        if len(found) < _PLANE_SIDE:  # So few are a list, such as of a camera's resolutions.
+            for base in _ROUND:
+                found += self._among(self._round_grid(base))
         if not found:
             side = self._side(_LAST_RESORT)
             found = self._among(itertools.product(*(values[:side] for values in self._ranges)))
@@ -161,7 +166,15 @@ class Region:
 
     def _coarse_grid(self) -> Iterator[Point]:
         side = self._side(_COARSE_GRID)
-        return itertools.product(*(_landmarks(values, side) for values in self._ranges))
+        return itertools.product(*(_notable(values, side) for values in self._ranges))
+
+    def _round_grid(self, step: int) -> Iterator[Point]:
+        """The multiples of `step`, or of its first double that leaves few enough."""
+        while True:
+            axes = [_multiples(values, step) for values in self._ranges]
+            if math.prod(map(len, axes)) <= _WHOLE_GRID:
+                return itertools.product(*axes)
+            step *= 2
 
     def _random(self, count: int) -> Iterator[Point]:
         rng = random.Random(0)
@@ -200,11 +213,17 @@ def _ends(points: list[Point]) -> list[Point]:
     return [*points[:2], *itertools.compress(points[1:], np.ravel(turns)), *points[-2:]]
 
 
-def _landmarks(values: range, count: int) -> list[int]:
+def _notable(values: range, count: int) -> list[int]:
     """Both ends, then the powers of two, then the smallest sizes."""
     powers = [2**n for n in range(values[-1].bit_length()) if 2**n in values]
     ranked = [values[0], values[-1], *powers[1::2], *powers[::2], *values[:count]]
     return list(dict.fromkeys(ranked))[:count]
+
+
+def _multiples(values: range, step: int) -> list[int]:
+    """The lowest size, and the multiples of `step` above it."""
+    above = range(values[0] // step * step + step, values[-1] + 1, step)
+    return [values[0], *(size for size in above if size in values)]
 
 
 def _line(values: range) -> Sequence[int]:
@@ -213,7 +232,7 @@ def _line(values: range) -> Sequence[int]:
         return values
     end = _LONGEST_LINE // 4
     between = values[:: len(values) // end]
-    return sorted({*values[:end], *between, *_landmarks(values, end), *values[-end:]})
+    return sorted({*values[:end], *between, *_notable(values, end), *values[-end:]})
 
 
 def _onto(values: range, sizes: NDArray[np.int64]) -> list[int]:

@@ -98,6 +98,8 @@ class Signature:
         draws: list[int] = []
         if any(values.can_be_faint(tensor, sizes) for tensor in self.tensors):
             draws += values.FAINT_DRAWS
+        if any(values.is_wide(tensor, sizes) for tensor in self.tensors):
+            draws.append(values.MODEST_DRAW)
         for number in sorted(set(landmarks) - {0}, key=lambda n: (-abs(n), n)):
             draw = values.landmark_draw(number)
             if draw and any(values.can_hold(tensor, sizes, number) for tensor in self.tensors):

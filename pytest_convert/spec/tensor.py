@@ -108,9 +108,10 @@ class Tensor:
         low, high = (b(sizes) if isinstance(b, Expression) else b for b in (self.low, self.high))
         if self.dtype.kind in "iu":
             if low is None or high is None:
+                most = min(999, np.iinfo(self.dtype).max)
                 raise UsageError(
                     f"integer input {self.name!r} needs bounds: declare it as "
-                    f'Input(shape, dtype="{self.dtype}", low=0, high=999), or give it a `make`'
+                    f'Input(shape, dtype="{self.dtype}", low=0, high={most}), or give it a `make`'
                 )
             low, high, limits = math.ceil(low), math.floor(high), np.iinfo(self.dtype)
             if low < limits.min or high > limits.max:

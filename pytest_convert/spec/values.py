@@ -44,6 +44,9 @@ _FIRST_BANDED = 2_000_000_000
 _FIRST_FAINT = 3_000_000_000
 FAINT_DRAWS = (_FIRST_FAINT + 4, _FIRST_FAINT + 2)
 """The last digit says by how many powers of ten the values are smaller."""
+MODEST_DRAW = _FIRST_FAINT
+"""Values of about 1, between bounds so far apart that uniform ones never are."""
+_FAR_APART = 100
 _FIRST_LANDMARK = 4_000_000_000
 _LANDMARK_ZERO = 4_500_000_000
 
@@ -87,6 +90,13 @@ def can_be_faint(tensor: Tensor, sizes: Sizes) -> bool:
     return can_hold(tensor, sizes, 0)
 
 
+def is_wide(tensor: Tensor, sizes: Sizes) -> bool:
+    if tensor.dtype.kind != "f" or tensor.make is not None:
+        return False
+    low, high = tensor.bounds(sizes)
+    return low is not None and high is not None and high - low > _FAR_APART
+
+
 def can_hold(tensor: Tensor, sizes: Sizes, number: int) -> bool:
     if tensor.make is not None or tensor.dtype.kind == "b":
         return False
@@ -122,12 +132,23 @@ def generate(tensor: Tensor, sizes: Sizes, draw: int, exponent: int, rng: Genera
     if style not in (Style.FAINT, Style.LANDMARK):
         return _styled(tensor, sizes, style, exponent, rng)
     values = _styled(tensor, sizes, Style.ORDINARY, 0, rng)
+    if draw == MODEST_DRAW and is_wide(tensor, sizes):
+        return _modest(tensor, sizes, rng)
     if style is Style.FAINT and can_be_faint(tensor, sizes):
         values *= 10.0 ** (_FIRST_FAINT - draw)
     if style is Style.LANDMARK and values.size and can_hold(tensor, sizes, landmark_of(draw)):
         places = rng.choice(values.size, math.ceil(values.size / 3), replace=False)
         values.flat[places] = landmark_of(draw)
     return values
+
+
+def _modest(tensor: Tensor, sizes: Sizes, rng: Generator) -> Array:
+    """Ordinary values, as if the input had only the bound that keeps it from zero."""
+    low, high = tensor.bounds(sizes)
+    assert low is not None
+    assert high is not None
+    near = (low if low >= 0 else None, high if high <= 0 else None)
+    return np.clip(_scaled(tensor.shape(sizes), *near, 1, rng), low, high).astype(tensor.dtype)
 
 
 def _styled(tensor: Tensor, sizes: Sizes, style: Style, exponent: int, rng: Generator) -> Array:

@@ -7,7 +7,14 @@ from dataclasses import dataclass
 
 from pytest_convert.results import Sizes
 from pytest_convert.spec.tensor import Array, Tensor
-from pytest_convert.spec.values import Style, can_be_faint, can_hold, landmark_of
+from pytest_convert.spec.values import (
+    MODEST_DRAW,
+    Style,
+    can_be_faint,
+    can_hold,
+    is_wide,
+    landmark_of,
+)
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,9 @@ def kind_of(
         return Kind(_scale(low, high, exponent), of_magnitude=exponent > 0)
     if style is Style.ORDINARY:
         return None
+    if draw == MODEST_DRAW:
+        near = f"values near {_nearest_zero(low, high):g}"
+        return Kind(near) if is_wide(tensor, sizes) else None
     if style is Style.FAINT:
         faint = f"values of at most {abs(array).max():.0e}"
         return Kind(faint) if can_be_faint(tensor, sizes) else None
