@@ -181,6 +181,7 @@ CORRECT = {
         ),
         "float32",
     ),
+    "remainder": lambda: (Lambda(lambda x: x.remainder(6.2831853)), "float32"),
     "large": lambda: (Lambda(lambda s, x: (s.net(x) * 1e5).relu(), net=mlp()), "float32"),
     "normalized constants": lambda: (styled(), "float32"),
 }

@@ -50,6 +50,21 @@ class Arithmetic(Rule):
 
 
 @dataclass(frozen=True)
+class Remainder(Rule):
+    """Computed as x - floor(x / y) * y, it rounds at the size of x."""
+
+    def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
+        if is_exact(format, *operands):
+            return list(operands)
+        return [noise.move(x, format, format.rounding) for x in operands]
+
+    def after(
+        self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
+    ) -> Array:
+        return Arithmetic().after(noise, format, operands, result)
+
+
+@dataclass(frozen=True)
 class Steps(Rule):
     """Evenly spaced values. Each rounds at the size of the ends, and may be a sum of steps."""
 

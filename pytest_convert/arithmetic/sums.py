@@ -23,11 +23,13 @@ DRIFTS_FROM = 256
 class Sum(Rule):
     axes: tuple[int, ...]
     mean: bool = False
+    fused: bool = False
+    """Whether it is part of a larger op. A kernel may regroup that, so it is never exact."""
 
     def after(
         self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
     ) -> Array:
-        if is_exact(format, result, operands[0]):
+        if not self.fused and is_exact(format, result, operands[0]):
             return result
         terms = rows_of(operands[0], self.axes)
         error = _error_of_sum(noise, format, terms).reshape(result.shape)

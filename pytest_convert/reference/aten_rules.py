@@ -29,8 +29,9 @@ EXACT = {
     *("_pack_padded_sequence", "_unique2", "unique_dim", "unique_consecutive"),
 }
 _EXACT_PARTS = ("empty", "max_pool", "unpool", "nearest", "reflection_pad", "replication_pad")
-STEPS = {"round", "floor", "ceil", "trunc", "sign", "remainder", "fmod", "floor_divide"}
+STEPS = {"round", "floor", "ceil", "trunc", "sign", "floor_divide"}
 """They round no further, but jump where their operand crosses an edge."""
+REMAINDERS = {"remainder", "fmod"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin"}
 RANKINGS = {"sort", "topk"}
 _CASTS = {"_to_copy", "convert_element_type"}
@@ -81,7 +82,7 @@ def has_pole(op: Any) -> bool:
     return name_of(op) in ("div", "reciprocal", "rsqrt", "log")
 
 
-def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None:
+def rule_for(op: Any, args: Any, operands: Sequence[Array], fused: bool) -> rules.Rule | None:
     """None for an op that is no primitive. `operands` are the floats among `args`."""
     name = name_of(op)
     if name in _ARITHMETIC or name in _CASTS:
@@ -92,6 +93,8 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
         return rules.Function(relative=name in _RELATIVE_FUNCTIONS)
     if name in ("arange", "linspace"):
         return rules.Steps()
+    if name in REMAINDERS:
+        return rules.Remainder()
     if name == "softplus":
         return rules.Ramp()
     if not operands:
@@ -103,7 +106,7 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule | None
     if "batch_norm" in name and not any(value is True for value in args):  # Not in training.
         return products.Product(terms=1)  # It may be folded into x * scale + bias.
     if name in ("sum", "mean"):
-        return sums.Sum(_axes(args), mean=name == "mean")
+        return sums.Sum(_axes(args), mean=name == "mean", fused=fused)
     if name == "var":
         return sums.Variance(_axes(args))
     if name == "cumsum" and args[0].ndim:

@@ -68,7 +68,7 @@ class Census(_Mode):
             self.landmarks.update(_whole_numbers(args[1]))
         self.ranks |= name in aten_rules.RANKINGS
         if _floats(args) and "pool" not in name and "rnn" not in name:
-            jumps = name in aten_rules.STEPS or "rounding_mode" in kwargs
+            jumps = name in aten_rules.STEPS | aten_rules.REMAINDERS or "rounding_mode" in kwargs
             self.decides |= jumps or not made or len(_floats(made)) < len(made)
         return result
 
@@ -96,7 +96,8 @@ class Vary(_Mode):
         if not all(tensor.numel() for tensor in tensors):
             return op(*args, **kwargs)
         operands = [_array(tensor) for tensor in tensors]
-        if (rule := aten_rules.rule_for(op, args, operands)) is not None:
+        rule = aten_rules.rule_for(op, args, operands, fused=self._enclosing is not None)
+        if rule is not None:
             return self._with_noise(self._noise, rule, op, args, kwargs, operands)
         if op._schema.is_mutable:
             return self._in_parts(op, args, kwargs)

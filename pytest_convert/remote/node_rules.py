@@ -17,7 +17,7 @@ _EXACT = {
     *("DepthToSpace", "SpaceToDepth", "ReverseSequence", "Unique", "NonZero", "CenterCropPad"),
     *("Abs", "Neg", "Relu", "ThresholdedRelu", "Clip", "Max", "Min", "ReduceMax", "ReduceMin"),
     *("MaxPool", "GlobalMaxPool", "MaxUnpool", "ArgMax", "ArgMin", "Hardmax", "IsNaN", "IsInf"),
-    *("Round", "Floor", "Ceil", "Sign", "Mod", "NonMaxSuppression", "SplitToSequence"),
+    *("Round", "Floor", "Ceil", "Sign", "NonMaxSuppression", "SplitToSequence"),
     *("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "SequenceConstruct"),
     *("SequenceAt", "SequenceInsert", "ConcatFromSequence"),
 }
@@ -51,6 +51,8 @@ def rule_for(
         return rules.Arithmetic()
     if op in _FUNCTIONS or op in ("Exp", "Pow"):
         return rules.Function(relative=op in ("Exp", "Pow"))
+    if op == "Mod":
+        return rules.Remainder()
     if op == "Range":
         return rules.Steps()
     if op == "Softplus":

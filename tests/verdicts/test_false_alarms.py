@@ -161,3 +161,9 @@ def test_a_module_that_torch_quantized(convert_roundtrip):
     model(torch.randn(4, 3, 16, 16))
     inputs = {"x": ("batch", 3, 16, 16)}
     convert_roundtrip(quantization.convert(model), inputs=inputs, examples=40, **ORT)
+
+
+def test_a_norm_of_short_numbers_far_from_zero(convert_roundtrip):
+    """Their mean is exact in PyTorch, but a runtime scales them before it subtracts it."""
+    kelvin = Input(("batch", 3, 8, 8), low=280, high=300)
+    convert_roundtrip(nn.InstanceNorm2d(3), inputs={"x": kelvin}, dims={"batch": (1, 4)}, **ORT)
