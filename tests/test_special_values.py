@@ -71,3 +71,12 @@ def test_each_of_a_list_of_resolutions_is_tried(ort):
         assume=lambda sizes: (sizes["h"], sizes["w"]) in cameras,
     )
     assert outcome.sizes == {"h": 720, "w": 1280}
+
+
+def test_frames_of_zeros_are_tried_among_real_ones(ort):
+    def mean_of_real_frames(x):
+        real = x.abs().sum(-1, keepdim=True).sign()
+        return x.sum(1) / (x.shape[1] if exporting() else real.sum(1).clamp(min=1))
+
+    outcome = ort(Lambda(mean_of_real_frames), inputs={"x": (2, "frames", 80)})
+    assert "padded with zeros" in outcome.values

@@ -93,13 +93,17 @@ class Signature:
         return [tensor.name for tensor in self.tensors if tensor.scalable]
 
     def special_draws(self, landmarks: Iterable[int]) -> list[int]:
-        """The draws of faint values, and of each of these numbers that an input can hold."""
+        """The draws of faint and padded values, and of each landmark that an input can hold."""
         sizes = self.space.highest
         draws: list[int] = []
         if any(values.can_be_faint(tensor, sizes) for tensor in self.tensors):
             draws += values.FAINT_DRAWS
         if any(values.is_wide(tensor, sizes) for tensor in self.tensors):
             draws.append(values.MODEST_DRAW)
+        for axis in range(max(len(tensor.axes) for tensor in self.tensors)):
+            padded = values.padded_draw(axis)
+            if any(values.can_be_padded(tensor, sizes, padded) for tensor in self.tensors):
+                draws.append(padded)
         for number in sorted(set(landmarks) - {0}, key=lambda n: (-abs(n), n)):
             draw = values.landmark_draw(number)
             if draw and any(values.can_hold(tensor, sizes, number) for tensor in self.tensors):

@@ -2,7 +2,7 @@
 
 Baselines and replay lines store draw numbers, so a number must never change its meaning. Those
 below a billion go round the styles. The next billion go round the scales. A billion each follow
-for bands, for faint values, and for a landmark among ordinary values.
+for bands, for faint or padded values, and for a landmark among ordinary values.
 """
 
 from __future__ import annotations
@@ -30,6 +30,8 @@ class Style(Enum):
     """Constant along some axes, as an image of one colour is. Pooling averages noise away."""
     FAINT = auto()
     """Close to zero, between bounds that allow it: quiet audio, or a dark image."""
+    PADDED = auto()
+    """Ordinary, but for zeros at the end of one axis: whole frames, rows or tokens."""
     LANDMARK = auto()
     """Ordinary, but for a number that the model compares with, such as a special token."""
 
@@ -47,6 +49,7 @@ FAINT_DRAWS = (_FIRST_FAINT + 4, _FIRST_FAINT + 2)
 MODEST_DRAW = _FIRST_FAINT
 """Values of about 1, between bounds so far apart that uniform ones never are."""
 _FAR_APART = 100
+_FIRST_PADDED = 3_500_000_000
 _FIRST_LANDMARK = 4_000_000_000
 _LANDMARK_ZERO = 4_500_000_000
 
@@ -75,6 +78,10 @@ def banded_draw(turn: int) -> int:
     return _FIRST_BANDED + turn
 
 
+def padded_draw(axis: int) -> int:
+    return _FIRST_PADDED + axis
+
+
 def landmark_draw(number: int) -> int | None:
     draw = _LANDMARK_ZERO + number
     return draw if draw >= _FIRST_LANDMARK else None
@@ -88,6 +95,11 @@ def can_be_faint(tensor: Tensor, sizes: Sizes) -> bool:
     if tensor.dtype.kind != "f" or tensor.make is not None or tensor.scalable:
         return False
     return can_hold(tensor, sizes, 0)
+
+
+def can_be_padded(tensor: Tensor, sizes: Sizes, draw: int) -> bool:
+    axis = draw - _FIRST_PADDED
+    return axis < len(tensor.axes) and bool(tensor.axes[axis].dims) and can_hold(tensor, sizes, 0)
 
 
 def is_wide(tensor: Tensor, sizes: Sizes) -> bool:
@@ -117,6 +129,8 @@ def style_of(draw: int, rng: Generator) -> Style:
     since zeros in one input can hide what another's values would show."""
     if draw >= _FIRST_LANDMARK:
         return Style.LANDMARK
+    if draw >= _FIRST_PADDED:
+        return Style.PADDED
     if draw >= _FIRST_FAINT:
         return Style.FAINT
     if draw >= _FIRST_BANDED:
@@ -129,13 +143,16 @@ def style_of(draw: int, rng: Generator) -> Style:
 
 def generate(tensor: Tensor, sizes: Sizes, draw: int, exponent: int, rng: Generator) -> Array:
     style = style_of(draw, rng)
-    if style not in (Style.FAINT, Style.LANDMARK):
+    if style not in (Style.FAINT, Style.PADDED, Style.LANDMARK):
         return _styled(tensor, sizes, style, exponent, rng)
     values = _styled(tensor, sizes, Style.ORDINARY, 0, rng)
     if draw == MODEST_DRAW and is_wide(tensor, sizes):
         return _modest(tensor, sizes, rng)
     if style is Style.FAINT and can_be_faint(tensor, sizes):
         values *= 10.0 ** (_FIRST_FAINT - draw)
+    if style is Style.PADDED and can_be_padded(tensor, sizes, draw):
+        rows = np.moveaxis(values, draw - _FIRST_PADDED, 0)
+        rows[math.ceil(len(rows) / 2) :] = 0
     if style is Style.LANDMARK and values.size and can_hold(tensor, sizes, landmark_of(draw)):
         places = rng.choice(values.size, math.ceil(values.size / 3), replace=False)
         values.flat[places] = landmark_of(draw)

@@ -11,6 +11,7 @@ from pytest_convert.spec.values import (
     MODEST_DRAW,
     Style,
     can_be_faint,
+    can_be_padded,
     can_hold,
     is_wide,
     landmark_of,
@@ -42,6 +43,8 @@ def kind_of(
     if style is Style.FAINT:
         faint = f"values of at most {abs(array).max():.0e}"
         return Kind(faint) if can_be_faint(tensor, sizes) else None
+    if style is Style.PADDED:
+        return Kind("padded with zeros") if can_be_padded(tensor, sizes, draw) else None
     if style is Style.LANDMARK:
         number = landmark_of(draw)
         return Kind(f"values that include {number}") if can_hold(tensor, sizes, number) else None
