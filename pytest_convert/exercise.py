@@ -8,17 +8,25 @@ from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
+from pytest_convert.compare.output import Output
+from pytest_convert.compare.tolerance import difference
 from pytest_convert.errors import UsageError
 from pytest_convert.reference import Reference
-from pytest_convert.spec.signature import Case, Signature
+from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array, Arrays
+
+_GLIMPSE = 256
+_CLEARLY = 4
+"""An output has moved once it has changed by this many times the floor of its tolerance."""
 
 
 class Exercise:
     """A record of how the reference answered each input."""
 
-    def __init__(self, reference: Reference, signature: Signature, generates: bool) -> None:
-        self._reference, self._signature, self._generates = reference, signature, generates
+    def __init__(self, reference: Reference, judges: Sequence[Output]) -> None:
+        self._reference, self._judges = reference, judges
+        self._glimpses: dict[tuple[Case, int], Array] = {}
+        """Some values of each float output, to tell a response from rounding."""
         self._shown: set[int] = set()
         self.answers: dict[Case, list[Hashable | None]] = {}
         """A checksum of each output. None where unusual values made it overflow."""
@@ -42,6 +50,7 @@ class Exercise:
                 self._shown.add(index)
             if output.dtype.kind == "f":
                 self.floats.add(index)
+                self._glimpses[case, index] = output.flat[:: output.size // _GLIMPSE | 1]
             if output.size > 1 and None not in self._fills[index]:
                 fill = output.flat[0]
                 self._fills[index].add(float(fill) if (output == fill).all() else None)
@@ -55,9 +64,20 @@ class Exercise:
             answer = self.answers.get(case, ())
             if index < len(answer) and answer[index] is not None:
                 first = firsts.setdefault(frozenset(case.point), case)
-                if self.answers[first][index] != answer[index]:
+                differs = self.answers[first][index] != answer[index]
+                if differs and not self._barely_differ(index, first, case):
                     return first, case
         return None
+
+    def _barely_differ(self, index: int, *cases: Case) -> bool:
+        """Whether a target that gave one answer for the other could well pass."""
+        first, second = (self._glimpses.get((case, index)) for case in cases)
+        if first is None or second is None or first.shape != second.shape:
+            return False
+        gap = difference(first, second)
+        if index >= len(self._judges) or not gap.any():  # What differs lies outside the glimpse.
+            return False
+        return bool((gap <= _CLEARLY * self._judges[index].least_floor(first)).all())
 
     def is_filler(self, index: int) -> bool:
         """Whether an output has only ever held copies of one number, as padding does."""

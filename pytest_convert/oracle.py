@@ -53,7 +53,6 @@ class Oracle:
             raise rejection.explain(reference, signature, signature.example, str(error)) from None
         explicit.check(reference.output_names)
         self._elements = max(1, sum(array.size for array in arrays.values()))
-        self.exercise = Exercise(reference, signature, generates)
         self.notes: list[str] = []
         """What every pass of this cell should say about how it was checked."""
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
@@ -63,6 +62,7 @@ class Oracle:
         self._shared = shared
         self.survey, self._explicit = survey, explicit
         self._judges = self._calibrated(answer, file)
+        self.exercise = Exercise(reference, self._judges)
         self.require_repeatable(signature.example)
 
     @classmethod

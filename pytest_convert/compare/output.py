@@ -143,6 +143,10 @@ class Output:
     ) -> Verdict:
         return replace(self.differing(want, got, marked, allowed), undecided={self.index: marked})
 
+    def least_floor(self, values: Array) -> Array:
+        """The floor of some of its values, were each to have no scale but its own."""
+        return tolerance.floor(values.ravel(), formats.coarsest([values.dtype.name, self.narrow]))
+
     def _floor(self, want: Array) -> Array:
         if (stated := self._stated(want)) is not None:
             return stated

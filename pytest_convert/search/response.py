@@ -1,9 +1,9 @@
 """Whether the model responded to its inputs, and the search for an input that makes it.
 
-An output has *moved* once two inputs of the same sizes gave it different values. If the course
-held no such pair, the reference alone is run on further inputs, and the targets then have to pass
-the pair that is found. An output that still has not moved is a usage error, unless the model's
-dataflow shows that it does not depend on the inputs' values.
+An output has *moved* once two inputs of the same sizes gave it values that differ by more than
+rounding. If the course held no such pair, the reference alone is run on further inputs, and the
+targets then have to pass the pair that is found. An output that still has not moved is a usage
+error, unless the model's dataflow shows that it does not depend on the inputs' values.
 """
 
 from __future__ import annotations
@@ -68,9 +68,10 @@ class Response:
         if stuck:
             return (
                 f"output {names[stuck[0]]} of {title} depends on the inputs, but none of them "
-                "changed it, so a pass would mean nothing. Give inputs that the model responds "
-                "to: real ones in `samples`, or bounds or a `make` in `inputs`. If its weights "
-                "are random, load trained ones, or return the scores instead of the decision"
+                "changed it by more than rounding, so a pass would mean nothing. Give inputs that "
+                "the model responds to: real ones in `samples`, or bounds or a `make` in `inputs`. "
+                "If its weights are random, load trained ones, or return the scores instead of "
+                "the decision"
             )
         return None
 

@@ -186,3 +186,11 @@ def test_control_one_sample_alone(convert_roundtrip, sample):
 def test_control_a_replay_of_one_input(ort):
     model = Model(lambda _, x: (x - 2).relu())
     assert ort(model, {"sizes": {"batch": 1}, "draw": 3}, inputs=UNIT).status == "passed"
+
+
+@pytest.mark.parametrize(("offset", "scale"), [(1.0, 1e-6), (0.0, 1e-30)])
+def test_an_output_that_moves_by_less_than_its_tolerance(convert_roundtrip, offset, scale):
+    """As in a deep network that was never trained."""
+    model = Model(lambda _, x: offset + scale * (x.flip(1) if exporting() else x))
+    with pytest.raises(UsageError, match="more than rounding"):
+        convert_roundtrip(model, inputs={"x": Input(("batch", 3), low=0, high=1)}, **ORT)
