@@ -65,17 +65,34 @@ def test_what_follows_must_follow_the_targets_own_choice(judge, function):
     assert judge(function, np.int64([5, 1, 7]), ROWS[[1, 2, 4]]).wrong
 
 
+def picked_rows(scores, rows):
+    return (rows[scores.topk(3).indices],)
+
+
+def test_a_choice_is_read_from_the_rows_that_it_picked(judge):
+    assert judge(picked_rows, ROWS[[5, 1, 7]]).ok
+
+
+@pytest.mark.parametrize("indices", [[5, 1, 6], [5, 5, 1]], ids=str)
+def test_rows_that_no_order_picks_do_not_pass(judge, indices):
+    assert not judge(picked_rows, ROWS[indices]).ok
+
+
 def hidden_choice(scores, rows):
-    return rows[scores.topk(3).indices], rows * 0.3
+    return rows[scores.topk(3).indices].sum(), rows * 0.3
+
+
+def total(*indices):
+    return np.array(ROWS[list(indices)].sum())
 
 
 def test_what_follows_a_hidden_choice_is_undecided(judge):
-    assert judge(hidden_choice, ROWS[[1, 2, 4]], ROWS * np.float32(0.3)).ok
-    assert list(judge(hidden_choice, ROWS[[5, 1, 7]], ROWS * np.float32(0.3)).undecided) == [0]
+    assert judge(hidden_choice, total(1, 2, 4), ROWS * np.float32(0.3)).ok
+    assert list(judge(hidden_choice, total(5, 1, 7), ROWS * np.float32(0.3)).undecided) == [0]
 
 
 def test_a_hidden_choice_excuses_no_other_output(judge):
-    assert judge(hidden_choice, ROWS[[5, 1, 7]], ROWS * np.float32(0.301)).wrong
+    assert judge(hidden_choice, total(5, 1, 7), ROWS * np.float32(0.301)).wrong
 
 
 def test_an_unsorted_top_k_may_come_in_any_order(judge):
@@ -108,3 +125,18 @@ def test_a_ranking_of_close_scores_raises_no_alarm(ort, dtype):
         model, inputs={"x": Input(("n", 2000, 16), dtype)}, dims={"n": (1, 2)}, examples=30
     )
     assert outcome.message is None
+
+
+@pytest.mark.parametrize(("factor", "status"), [(1, Status.PASSED), (1.1, Status.FAILED)])
+def test_a_float16_detector_that_returns_no_indices(ort, factor, status):
+    def forward(self, image):
+        cells = self.head(image).flatten(2).transpose(1, 2)
+        scores, indices = (cells[..., 4:] - 4).sigmoid().amax(-1).topk(100)
+        boxes = cells[..., :4].gather(1, indices[..., None].expand(-1, -1, 4)) * 640
+        return torch.cat([boxes, scores[..., None] * (factor if exporting() else 1)], -1)
+
+    model = Lambda(forward, head=torch.nn.Conv2d(3, 24, 8, 8)).half()
+    image = Input(("batch", 3, 160, 160), "float16", low=0, high=1)
+    outcome = ort(model, inputs={"image": image}, dims={"batch": (1, 2)}, examples=12)
+    assert outcome.status is status
+    assert not outcome.inconclusive

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from pytest_convert.arithmetic import Variant, formats
-from pytest_convert.compare import ties
+from pytest_convert.compare import rows, ties
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.compare.witness import Evaluate, Witness
@@ -38,6 +38,13 @@ class Expected:
             if verdict.ok:
                 return verdict
         witness, on_indices = self._follow_ties(outputs)
+        if not on_indices and self._misses(witness.evaluation, outputs):
+            guessed = self._follow_rows(witness, outputs)
+            if (
+                guessed is not None
+                and not (verdict := self._against(guessed, outputs, hasty)).wrong
+            ):
+                return verdict
         return self._against(witness, outputs, hasty, on_indices)
 
     def margin(self, outputs: Sequence[Array]) -> float:
@@ -83,13 +90,33 @@ class Expected:
         for place, choice in enumerate(choices, len(outputs)):
             judge = self._judges[choice.output]
             want, got = self.outputs[choice.output], outputs[choice.output]
-            format = formats.coarsest([judge.format, "float32"])
-            wrong, undecided = ties.misplaced(witness.narrowed(judge.narrow), place, choice, format)
+            wrong, undecided = self._misplaced(witness, place, choice.ranking, judge)
             if wrong.any():
                 verdicts.append(judge.differing(want, got, wrong.reshape(got.shape)))
             elif undecided.any():
                 verdicts.append(judge.undecided(want, got, undecided.reshape(got.shape)))
         return witness, verdicts
+
+    def _follow_rows(self, witness: Witness, outputs: Sequence[Array]) -> Witness | None:
+        """The witness that picks the rows that the target did, if some order picks them."""
+        if (indices := rows.guess(self._evaluate, witness, outputs)) is None:
+            return None
+        number = len(witness.evaluation.rankings) - 1
+        variant = replace(witness.variant, choices={**witness.variant.choices, number: indices})
+        if (evaluation := self._evaluate(variant)) is None or number >= len(evaluation.rankings):
+            return None
+        tied = any(ranking.open for ranking in evaluation.rankings)
+        guessed = Witness(self._evaluate, variant, evaluation, tied)
+        judge = max(self._judges, key=lambda judge: judge.narrow is not None)
+        wrong, undecided = self._misplaced(guessed, len(guessed.spreads) - 1, number, judge)
+        return None if wrong.any() or undecided.any() else guessed
+
+    @staticmethod
+    def _misplaced(
+        witness: Witness, place: int, ranking: int, judge: Output
+    ) -> tuple[Array, Array]:
+        format = formats.coarsest([judge.format, "float32"])
+        return ties.misplaced(witness.narrowed(judge.narrow), place, ranking, format)
 
     @cached_property
     def _ranked(self) -> Evaluation | None:

@@ -66,8 +66,9 @@ class Output:
         if self.survey.coarsest in formats.HALVES:
             witness.try_other_width()
         findings = excuses.glance() if hasty else excuses.find()
-        if stated and want.dtype.kind == "f":  # Only a flipped decision excuses more than that.
-            findings = Findings(~findings.undecided, findings.undecided, np.zeros(()))
+        if stated and want.dtype.kind == "f":  # Only a decision or a tie excuses more than that.
+            excused = ~findings.wrong if witness.tied else findings.undecided
+            findings = Findings(~excused, excused, np.zeros(()))
 
         allowed = _raised(floor, over, findings.allowed)
         if findings.wrong.any():

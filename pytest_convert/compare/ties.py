@@ -77,13 +77,13 @@ def follow(
     return Witness(evaluate, variant, evaluation, tied)
 
 
-def misplaced(witness: Witness, place: int, choice: Choice, format: str) -> tuple[Array, Array]:
+def misplaced(witness: Witness, place: int, number: int, format: str) -> tuple[Array, Array]:
     """Which indices point at a value that does not belong there, and which are undecided.
 
-    `place` is that of the ranked operand among the witness's spreads.
+    `number` is the ranking's, and `place` is that of its operand among the witness's spreads.
     """
-    ranking = witness.evaluation.rankings[choice.ranking]
-    operand, axis, chosen = ranking.operand, ranking.axis, choice.indices.astype(np.int64)
+    ranking = witness.evaluation.rankings[number]
+    operand, axis, chosen = ranking.operand, ranking.axis, witness.variant.choices[number]
     best = Ranker(Variant(ties="first")).rank(ranking).take(range(chosen.shape[axis]), axis)
 
     def at(amounts: Array, indices: Array) -> Array:
