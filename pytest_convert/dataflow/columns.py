@@ -28,14 +28,16 @@ class Columns:
     tensor: Tensor
     low: int
     highs: tuple[int, ...]
+    """At the probe's sizes. In a longer row, the further columns are like the last."""
 
     def declared(self) -> Tensor:
         def make(rng: Generator, sizes: Sizes, earlier: Mapping[str, Any]) -> Array:
             shape = self.tensor.shape(sizes)
-            values = rng.integers(self.low, self.highs, shape, endpoint=True)
+            highs = np.take(self.highs, range(shape[-1]), mode="clip")
+            values = rng.integers(self.low, highs, shape, endpoint=True)
             pick = rng.random(shape)
             values = np.where(pick < _SHARE_AT_EACH_END, self.low, values)
-            return np.where(pick > 1 - _SHARE_AT_EACH_END, self.highs, values)
+            return np.where(pick > 1 - _SHARE_AT_EACH_END, highs, values)
 
         return replace(self.tensor, low=self.low, high=max(self.highs), make=make)
 
@@ -44,9 +46,9 @@ def find(probe: Probe, tensor: Tensor) -> Columns | None:
     """Each column's range, if the reference takes more in some than in others."""
     limits = [limit for limit in probe.flow.limits[tensor.name] if not limit.folded]
     shared = ranges.combined(limits)
-    if shared is None or not probe.runs or not tensor.axes or tensor.axes[-1].dims:
+    if shared is None or not probe.runs or not tensor.axes:
         return None
-    count, reach = tensor.axes[-1]({}), max(limit.reach for limit in limits)
+    count, reach = tensor.axes[-1](probe.sizes), max(limit.reach for limit in limits)
     if tensor.dtype.kind != "f":
         reach = min(reach, np.iinfo(tensor.dtype).max)
     if reach <= shared.high or count > _MOST_COLUMNS or shared.mixed:
@@ -65,5 +67,7 @@ def find(probe: Probe, tensor: Tensor) -> Columns | None:
         else:
             highs.append(shared.high)
     if len(set(highs)) < 2 or not probe.accepts({tensor.name: filled(tensor, highs)}):
+        return None
+    if tensor.axes[-1].dims and highs[-1] != max(highs):  # It is counted from the end of the row.
         return None
     return Columns(tensor, shared.low, tuple(highs))

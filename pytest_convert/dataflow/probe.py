@@ -26,6 +26,7 @@ class Probe:
         self, job: Job, reference: Reference, file: Graph | None, signature: Signature
     ) -> None:
         self._job, self._reference, self._file, self.signature = job, reference, file, signature
+        self.has_module = not isinstance(reference, GraphReference)
         self.sizes = signature.example.sizes
         self._start: dict[str, Tensor] = {}
         for tensor in signature.tensors:
@@ -65,13 +66,13 @@ class Probe:
 
     def accepts(self, changed: Mapping[str, Tensor], seed: int = 0) -> bool:
         arrays = self.arrays(changed, seed=seed)
-        if isinstance(self._reference, GraphReference):
+        if not self.has_module:
             return self.outputs(arrays) is not None
         # A module runs under watch, which stops an index before it can harm a GPU.
         return dataflow.follow(self._job, self._reference, self._file, arrays).outputs is not None
 
     def _reaches_the_end(self) -> bool:
-        if isinstance(self._reference, GraphReference):
+        if not self.has_module:
             return self.accepts({})
         return self.flow.outputs is not None
 

@@ -42,8 +42,8 @@ def combined(limits: Sequence[Limit]) -> Limit | None:
     low, high = min(limit.low for limit in limits), max(limit.high for limit in limits)
     if limits[0].is_length:
         return replace(limits[0], low=low, high=high)
-    # As far again, so that the model's own clamp has something to do. Padding is often -1.
-    return replace(limits[0], low=min(low, -1), high=2 * high + 1)
+    # As far again, so that the model's own clamp has something to do.
+    return replace(limits[0], low=low, high=2 * high + 1)
 
 
 def infer(probe: Probe, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -108,6 +108,9 @@ def _other_sizes(probe: Probe) -> Iterator[Sizes]:
 def _ranged(probe: Probe, tensor: Tensor, seen: _Seen) -> Tensor | None:
     low, highs = max(limit.low for _, limit in seen), [limit.high for _, limit in seen]
     high = min(highs)
+    # Padding is often -1. A graph's Gather takes that as the last row, so only a module can tell.
+    if probe.has_module and all(limit.folded and not limit.is_length for _, limit in seen):
+        low = min(low, -1)
     if high < max(highs):
         if fitted := formula.fit([(sizes, limit.high) for sizes, limit in seen]):
             return replace(tensor, low=_within(tensor, low), high=fitted)
