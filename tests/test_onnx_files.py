@@ -143,3 +143,9 @@ def test_the_fixture_is_parametrized_by_device_only(project):
     assert [(c["id"], c["opset"]) for c in project.report["cells"]] == [
         ("test_it.py::test_file[cpu]", None)
     ]
+
+
+def test_an_exported_program_as_the_reference(ort, tmp_path):
+    program = torch.export.export(Twin(), (torch.randn(2, 4),)).module()
+    outcome = ort(write(tmp_path / "m.onnx", axis=2), reference=program, examples=4)
+    assert outcome.status is Status.PASSED

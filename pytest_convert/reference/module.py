@@ -58,7 +58,9 @@ class ModuleReference:
             cudnn.allow_tf32 = matmul.allow_tf32 = False
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
-            self.model.eval()
+            # What `torch.export` made has no modes: it stays in the one that it was made in.
+            with contextlib.suppress(NotImplementedError):
+                self.model.eval()
             self._snapshot = Snapshot(self.model, as_it_came)
             with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
                 yield
