@@ -80,3 +80,20 @@ def test_frames_of_zeros_are_tried_among_real_ones(ort):
 
     outcome = ort(Lambda(mean_of_real_frames), inputs={"x": (2, "frames", 80)})
     assert "padded with zeros" in outcome.values
+
+
+def test_the_size_that_the_models_code_compares_with_is_tried(ort):
+    model = Lambda(lambda x: x + 0 if x.shape[0] == 518 and x.shape[1] == 518 else x * 2)
+    outcome = ort(model, inputs={"x": ("h", "w")}, dims={"h": (100, 700), "w": (100, 700)})
+    assert outcome.sizes == {"h": 518, "w": 518}
+
+
+def test_a_leading_id_with_a_small_table_does_not_narrow_the_tokens(ort):
+    def forward(self, ids):
+        tokens = ids[:, 1:].clamp(max=500) if exporting() else ids[:, 1:]
+        return self.words(tokens).sum(1) + self.languages(ids[:, 0])
+
+    model = Lambda(forward, words=torch.nn.Embedding(1000, 4), languages=torch.nn.Embedding(4, 4))
+    axes = {"ids": {1: "n"}}
+    outcome = ort(model, args=(torch.ones(1, 8).long(),), input_names=["ids"], dynamic_axes=axes)
+    assert outcome.stage is Stage.VALUES

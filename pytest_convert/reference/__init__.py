@@ -33,6 +33,8 @@ class Survey:
     """Whether it sorts anything, or takes a top k."""
     landmarks: frozenset[int] = frozenset()
     """The whole numbers that a module compares tensors with. A graph shows its own."""
+    numbers: frozenset[int] = frozenset()
+    """Those in a module's code, which it may compare sizes with."""
 
 
 @dataclass(frozen=True)

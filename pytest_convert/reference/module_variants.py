@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pytest_convert.arithmetic import Variant, formats
-from pytest_convert.reference import Evaluation, Rejected, Survey, dispatch, modes
+from pytest_convert.reference import Evaluation, Rejected, Survey, constants, dispatch, modes
 from pytest_convert.spec.tensor import Arrays
 
 if TYPE_CHECKING:
@@ -35,6 +35,7 @@ class ModuleVariants:
             census.decides,
             census.ranks,
             frozenset(census.landmarks),
+            frozenset(constants.of(self._reference.model)),
         )
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:

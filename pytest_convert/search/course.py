@@ -31,10 +31,10 @@ class Course:
         # A gate run depends on its baseline alone.
         forgetful = pinned or options.baseline is not None
         self._memory = Memory.of(None if forgetful else options.cache, job.cell.id, job.cell.name)
-        numbers: set[int] = set()
+        numbers = set(subject.oracle.survey.numbers)
         landmarks = set(subject.oracle.survey.landmarks)
         if isinstance(subject.graph, Graph):
-            numbers = subject.graph.numbers()
+            numbers |= subject.graph.numbers()
             landmarks |= surgery.landmarks(subject.graph.model)
         plan = Plan(
             self.space,

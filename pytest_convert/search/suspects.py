@@ -39,7 +39,8 @@ def suspects(
     }
     one_dim = [_along(space, example, name, sizes) for name, sizes in special.items()]
     related = map(space.nearest, _related(space, example, special))
-    yield from interleave(*one_dim, related, map(space.nearest, _corners(space)))
+    squares = map(space.nearest, _squares(space, example, numbers))
+    yield from interleave(*one_dim, related, map(space.nearest, _corners(space)), squares)
 
     sweeps = []
     for name, values in space.dims.items():
@@ -94,6 +95,14 @@ def _related(space: Space, example: Sizes, special: dict[str, list[int]]) -> Ite
         yield {**example, a: example[b], b: example[a]}
     for row in zip(*special.values(), strict=False):
         yield dict(zip(special, row, strict=True))
+
+
+def _squares(space: Space, example: Sizes, numbers: Collection[int]) -> Iterator[Sizes]:
+    """Several dims at one of the model's numbers, such as the image size that it was trained on."""
+    for number in sorted(numbers, reverse=True):
+        names = [name for name, values in space.dims.items() if number in values]
+        if len(names) > 1:
+            yield {**example, **dict.fromkeys(names, number)}
 
 
 def _corners(space: Space) -> Iterator[Sizes]:
