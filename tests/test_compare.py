@@ -71,6 +71,17 @@ def test_large_integers_compare_exactly():
     assert difference(np.int64([2**62]), np.int64([2**62 + 1])).max() > 0
 
 
+def test_large_ids_that_are_returned_as_floats_compare_exactly():
+    expected = expected_on(lambda ids: ids.float(), [600_001, 9_000_001], "int64")
+    assert expected.judge([expected.outputs[0] + 1]).wrong
+
+
+@pytest.mark.parametrize(("dtype", "offset"), [("float32", 6378137.0), ("float64", 1.75e9)])
+def test_a_large_offset_does_not_hide_the_signal_on_it(dtype, offset):
+    expected = expected_on(lambda x: x + offset, [5.3, -4.9], dtype)
+    assert expected.judge([expected.outputs[0][::-1]]).wrong
+
+
 def test_a_wrong_dtype_is_its_own_stage():
     assert expected_on(lambda x: x.long(), [1.0]).judge([np.int32([1])]).stage is Stage.DTYPE
 

@@ -36,7 +36,7 @@ class Arithmetic(Rule):
     """One rounding: + - * / and a cast. A runtime that fuses ops may leave it out."""
 
     constant: bool = False
-    """Whether a Python number takes part. ONNX keeps many of those in float32."""
+    """Whether a Python number takes part that float32 rounds. ONNX keeps many in float32."""
 
     def after(
         self, noise: Noise, format: Format, operands: Sequence[Array], result: Array

@@ -38,6 +38,8 @@ LIMITS = {
     "bfloat16": Limits(2.0**-6, 5e-2, 2.0**-5),
     "int8": Limits(2.0**-19, 1e-1, 2.0**-16),
 }
+_HIGHEST_FLOOR = 0.25
+"""Ids and counts are often returned as floats, and must not hide under it however large."""
 _FEWEST_ALIKE = 8
 """A slice with fewer values may hold only small ones by chance."""
 
@@ -64,7 +66,8 @@ def floor(values: Array, format: str, usual: Profile = ()) -> Array:
         return np.zeros(())
     limits = LIMITS[format]
     scale = _scale(values, limits, lambda sizes: _largest_alike(sizes, usual))
-    return np.asarray(limits.floor * scale + 2 * FORMATS[format].smallest_step + NEGLIGIBLE)
+    least = 2 * FORMATS[format].smallest_step + NEGLIGIBLE
+    return np.asarray(np.minimum(limits.floor * scale + least, _HIGHEST_FLOOR))
 
 
 def cap(values: Array, format: str) -> Array:

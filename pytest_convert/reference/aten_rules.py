@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from pytest_convert.arithmetic import Array, products, rules, sums
@@ -65,7 +66,8 @@ def is_exact(op: Any, args: Any, kwargs: Any) -> bool:
         return "reduce" not in kwargs
     if name in _CASTS:
         wanted = kwargs.get("dtype", args[1] if len(args) > 1 else args[0].dtype)
-        return not wanted.is_floating_point or wanted.itemsize >= args[0].dtype.itemsize
+        needed = args[0].dtype if args[0].is_floating_point() else torch.float32
+        return not wanted.is_floating_point or wanted.itemsize >= needed.itemsize
     if name == "div":
         return kwargs.get("rounding_mode") is not None
     return _is_always_exact(op)
@@ -86,7 +88,7 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array], fused: bool) -> rule
     """None for an op that is no primitive. `operands` are the floats among `args`."""
     name = name_of(op)
     if name in _ARITHMETIC or name in _CASTS:
-        return rules.Arithmetic(constant=any(isinstance(value, float) for value in args))
+        return rules.Arithmetic(constant=any(map(_needs_float64, args)))
     if name == "pow" and isinstance(args[1], (int, float)) and args[1] in (0.5, 1, 2, 3):
         return rules.Arithmetic()
     if name in _RELATIVE_FUNCTIONS or name in _FUNCTIONS:
@@ -127,6 +129,10 @@ def general_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
     if torch.Tag.pointwise in op.tags or (op.namespace == "prims" and len(args) == len(operands)):
         return rules.Function()
     return products.Opaque.of(operands)
+
+
+def _needs_float64(value: Any) -> bool:
+    return isinstance(value, float) and float(np.float32(value)) != value
 
 
 def _axes(args: Any) -> tuple[int, ...]:

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from onnx_ir import DataType
 
 from pytest_convert.arithmetic import Array, products, rules, sums
 
@@ -43,6 +44,8 @@ def rule_for(
 ) -> rules.Rule | None:
     """None for an op that does not round. `floats` are the float tensors among its inputs."""
     if op in _EXACT or (op in _SCATTERS and attributes.get("reduction", "none") == "none"):
+        return None
+    if op == "Cast" and not floats and attributes["to"] in (DataType.FLOAT, DataType.DOUBLE):
         return None
     if op in ("Resize", "Upsample", "GridSample", "RoiAlign"):
         mode = attributes.get("mode", "nearest" if op in ("Resize", "Upsample") else "linear")
