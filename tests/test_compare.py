@@ -72,7 +72,7 @@ def test_large_integers_compare_exactly():
 
 
 def test_large_ids_that_are_returned_as_floats_compare_exactly():
-    expected = expected_on(lambda ids: ids.float(), [600_001, 9_000_001], "int64")
+    expected = expected_on(lambda ids: ids.long().float(), [600_001, 9_000_001])
     assert expected.judge([expected.outputs[0] + 1]).wrong
 
 
