@@ -88,7 +88,7 @@ class Excuses:
             if not self._witness.tied and len(error) <= max(1, _FEW_FLIPS * spread.want.size):
                 passed |= possible & ~many
         if self._witness.tied:
-            possible |= self.visible & (error <= _TIE_SLACK * gap)
+            possible |= self.visible & (error <= self._reach_of_ties(spread))
             if spread.want.dtype.kind != "f":
                 possible |= gap > 0
         # With other shapes about, one element more or less shifts all that follow it.
@@ -105,9 +105,13 @@ class Excuses:
         if scouts.want.dtype.kind != "f":
             reached = gap > 0
         else:
-            slack = _TIE_SLACK if self._witness.tied else _FLIP_SLACK
-            reached = (self._error <= slack * gap) | self._pick(scouts.blown)
+            reach = self._reach_of_ties(scouts) if self._witness.tied else _FLIP_SLACK * gap
+            reached = (self._error <= reach) | self._pick(scouts.blown)
         return bool(reached[wrong].mean() < 0.5)
+
+    def _reach_of_ties(self, spread: Spread) -> Array:
+        """A tie may bring an element any value that it brings to those like it."""
+        return _TIE_SLACK * self._pick(tolerance.alike(spread.gap, np.max))
 
     def _pick(self, amounts: Array) -> Array:
         return np.asarray(np.broadcast_to(amounts, self._over.shape)[self._over])
