@@ -19,7 +19,7 @@ from pytest_convert.reference import Rejected
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import Array, Arrays
-from pytest_convert.spec.values import ordinary_draw
+from pytest_convert.spec.values import ordinary_draw, scaled_draws
 
 _ROUNDS = 4
 """How often the small inputs are gone through, so that a slow drift or a warm-up shows."""
@@ -67,6 +67,9 @@ class CarriedState:
             small += [Case.at(signature.example.sizes, draw=ordinary_draw(n)) for n in (1, 2)]
             small += map(Case.at, itertools.islice(space.around(space.lowest), 1))
             large += map(Case.at, itertools.islice(space.around(space.highest), 1))
+            # A running peak or floor moves only for extreme values.
+            extremes = itertools.islice(scaled_draws(len(signature.scalable)), 2)
+            large += [Case.at(signature.example.sizes, draw=draw) for draw in extremes]
         once = self._fresh([first, *map(signature.arrays, large)])
         repeated = self._fresh([signature.arrays(case) for case in small])
         # The large input comes late: state that it leaves may make the model refuse small ones.

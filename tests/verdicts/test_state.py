@@ -174,3 +174,12 @@ def test_a_parameter_that_was_too_large_to_copy(convert_roundtrip, monkeypatch):
 def test_lazy_layers_must_be_run_first(convert_roundtrip):
     with pytest.raises(UsageError, match="call it once first"):
         convert_roundtrip(nn.LazyLinear(2), **ROWS)
+
+
+def test_a_running_peak_is_carried_state(convert_roundtrip):
+    def forward(self, x):
+        self.peak = torch.maximum(self.peak, x.abs().max())
+        return x / self.peak
+
+    with pytest.raises(UsageError, match="carries state in `peak`"):
+        convert_roundtrip(Model(forward, peak=torch.tensor(50.0)), inputs={"x": ("n", 4)}, **ORT)
