@@ -97,3 +97,9 @@ def test_a_leading_id_with_a_small_table_does_not_narrow_the_tokens(ort):
     axes = {"ids": {1: "n"}}
     outcome = ort(model, args=(torch.ones(1, 8).long(),), input_names=["ids"], dynamic_axes=axes)
     assert outcome.stage is Stage.VALUES
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_scale_is_also_tried_at_the_largest_sizes(ort, seed):
+    model = Lambda(lambda x: x * 2 if len(x) > 20 and x.abs().max() < 0.01 and x.all() else x + 0)
+    assert "1e-" in ort(model, {"seed": seed}, inputs={"x": ("n", 8)}).values

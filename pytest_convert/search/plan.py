@@ -71,7 +71,9 @@ class Plan:
         rng = random.Random(self.seed)
         seen = set(self.essential)
         yield from self.essential
-        scaled = self._at_example(scaled_draws(self.scalable))
+        scaled = self._at(self.example, scaled_draws(self.scalable))
+        # The example is small, and what shows at one scale may show in few of its rows.
+        scaled = itertools.chain(scaled, self._at(self.space.highest, scaled_draws(self.scalable)))
         for case in self._unseen(itertools.islice(scaled, _EXTREMES), seen):
             seen.add(case)
             yield case
@@ -81,7 +83,7 @@ class Plan:
         modest = max(4 * self.work(self.example), BUDGET / _FEWEST)
         streams = [
             directed,
-            self._at_example(self.special),
+            self._at(self.example, self.special),
             self._values(rng),
             directed,
             drawn,
@@ -147,8 +149,8 @@ class Plan:
             for sizes in draws.explore(self.space, count, self.seed):
                 yield Case.at(sizes, self.seed)
 
-    def _at_example(self, draws: Iterable[int]) -> Iterator[Case]:
-        if (sizes := self.space.nearest(self.example)) is not None:
+    def _at(self, near: Sizes, draws: Iterable[int]) -> Iterator[Case]:
+        if (sizes := self.space.nearest(near)) is not None:
             yield from (Case.at(sizes, self.seed, draw) for draw in draws)
 
     def _values(self, rng: random.Random) -> Iterator[Case]:
