@@ -123,7 +123,7 @@ class Interpolation(Rule):
         slope = np.ptp(image, places, keepdims=True) / 2
         if slope.shape[:2] != result.shape[:2] or slope.ndim != result.ndim:
             slope = slope.max()
-        shift = max(image.shape[2:], default=1) * format.working_rounding / 2
+        shift = max(image.shape[2:], default=1) * format.working_rounding
         return noise.move(result, format, 2 * format.rounding, shift * slope, by_place=True)
 
 
