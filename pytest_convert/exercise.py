@@ -16,8 +16,6 @@ from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array, Arrays
 
 _GLIMPSE = 256
-_CLEARLY = 4
-"""An output has moved once it has changed by this many times the floor of its tolerance."""
 
 
 class Exercise:
@@ -77,7 +75,7 @@ class Exercise:
         gap = difference(first, second)
         if index >= len(self._judges) or not gap.any():  # What differs lies outside the glimpse.
             return False
-        return bool((gap <= _CLEARLY * self._judges[index].least_floor(first)).all())
+        return bool((gap <= self._judges[index].least_change(first)).all())
 
     def is_filler(self, index: int) -> bool:
         """Whether an output has only ever held copies of one number, as padding does."""

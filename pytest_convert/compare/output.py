@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pytest_convert.arithmetic import formats
+from pytest_convert.arithmetic.noise import MARGIN
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.excuses import Excuses, Findings
 from pytest_convert.compare.explicit import Explicit
@@ -21,6 +22,9 @@ from pytest_convert.spec.tensor import Array
 _CLOSE = 0.25
 """The share of the floor from which a margin is worth measuring."""
 _RUNS_FOR_A_MARGIN = 3
+_CLEARLY = 4
+"""So many times the floor is more than the floor at a neighbour's scale."""
+_ROUNDINGS_OF_AN_OP = 3 * MARGIN
 
 
 @dataclass(frozen=True)
@@ -144,9 +148,11 @@ class Output:
     ) -> Verdict:
         return replace(self.differing(want, got, marked, allowed), undecided={self.index: marked})
 
-    def least_floor(self, values: Array) -> Array:
-        """The floor of some of its values, were each to have no scale but its own."""
-        return tolerance.floor(values.ravel(), formats.coarsest([values.dtype.name, self.narrow]))
+    def least_change(self, values: Array) -> Array:
+        """How far some of its values must change before a target could not pass with the old."""
+        format = formats.coarsest([values.dtype.name, self.narrow])
+        noise = _ROUNDINGS_OF_AN_OP * formats.FORMATS[format].rounding * np.abs(values)
+        return np.asarray(np.fmax(_CLEARLY * tolerance.floor(values.ravel(), format), noise))
 
     def _floor(self, want: Array) -> Array:
         if (stated := self._stated(want)) is not None:
