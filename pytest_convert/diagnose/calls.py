@@ -52,12 +52,19 @@ class Calls(Mode):
         if name in _ESCAPES and not results:
             self.escapes.append(Escape(users_line(_stack()), name == "bool", repr(result)))
         in_place = name == "setitem" or (func.__name__.endswith("_") and name != "get")
-        if results and in_place and results[0] is operands[0] and results[0]._base is not None:
-            results.append(results[0]._base)  # The write reaches the tensor behind the view.
+        if results and in_place and results[0] is operands[0]:
+            results += self._sharing_memory(results[0])  # The write reaches them too.
         for tensor in results if self._room > 0 and name != "get" else ():
             if in_place or not any(tensor is operand for operand in operands):
                 self.values.append(self._keep(tensor, users_line(_stack()), known))
         return result
+
+    def _sharing_memory(self, written: torch.Tensor) -> list[torch.Tensor]:
+        def address(tensor: torch.Tensor) -> int:
+            return tensor.untyped_storage().data_ptr()
+
+        others = (tensor for tensor, _ in self._latest.values() if tensor is not written)
+        return [tensor for tensor in others if address(tensor) == address(written)]
 
     def _value(self, tensor: torch.Tensor) -> Value:
         held = self._latest.get(id(tensor))

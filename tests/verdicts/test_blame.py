@@ -85,3 +85,14 @@ def test_a_quantized_file_is_meant_to_differ_from_its_source(convert_onnx, tmp_p
         convert_onnx(tmp_path / "q.onnx", reference=model, **ORT)
     assert found[0].tool == "quantization"
     assert "`atol`" in found[0].message
+
+
+def test_a_write_through_data_is_blamed_and_not_the_line_after_it(convert_roundtrip):
+    def forward(self, x):
+        y = self.layer(x)
+        y.data.mul_(2)
+        return y.relu()
+
+    with failure() as found:
+        convert_roundtrip(Model(forward, layer=nn.Linear(8, 8)), inputs={"x": ("batch", 8)}, **ORT)
+    assert found[0].node.code == "y.data.mul_(2)"
