@@ -68,9 +68,21 @@ class Tracing:
         value = next(ends, None)
         if value is None:
             return None
-        while wrong := [v for v in value.operands if v.line and not self._twins(v) and v.computed]:
+        while wrong := [v for v in value.operands if v.line and v.computed and self._is_wrong(v)]:
             value = wrong[0]
         return Site(self._node(value), value.line)
+
+    def _is_wrong(self, value: Value) -> bool:
+        """Whether the graph lacks a value.
+
+        A call that changes nothing on this input, such as a division by 1, has its operand's twins.
+        If the graph has nodes for its line, one of those must hold the value.
+        """
+        twins = set(self._twins(value))
+        if twins and any(np.array_equal(value.array, v.array) for v in value.operands):
+            own = {name for name, line in self._by_size[value.array.size] if line == value.line}
+            return bool(own) and not own & twins
+        return not twins
 
     def _node(self, call: Value) -> ir.Node | None:
         """The first node of the wrong call's own line that holds a value PyTorch never had."""

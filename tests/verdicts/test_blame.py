@@ -96,3 +96,15 @@ def test_a_write_through_data_is_blamed_and_not_the_line_after_it(convert_roundt
     with failure() as found:
         convert_roundtrip(Model(forward, layer=nn.Linear(8, 8)), inputs={"x": ("batch", 8)}, **ORT)
     assert found[0].node.code == "y.data.mul_(2)"
+
+
+def test_a_division_by_one_is_blamed_and_not_the_line_after_it(convert_roundtrip):
+    def forward(self, x):
+        y = self.layer(x)
+        y = y / int(x.shape[0])
+        return y.relu()
+
+    with failure() as found:
+        convert_roundtrip(Model(forward, layer=nn.Linear(8, 8)), inputs={"x": ("batch", 8)}, **ORT)
+    assert found[0].sizes == {"batch": 1}
+    assert found[0].node.op == "Div"
