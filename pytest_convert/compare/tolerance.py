@@ -28,12 +28,15 @@ class Limits:
     """An error above this share of the scale never passes, however noisy the model is."""
     least_cap: float
     """The cap, for an output that cancels to nothing and so has no scale."""
+    room: int = 1
+    """The floor may be this many times higher, up to that of the output's largest value. It is
+    still invisible, and spares a deep model a measurement on every input."""
 
 
 LIMITS = {
     # ONNX keeps attributes such as a slope in float32 even in a float64 graph.
     "float64": Limits(2.0**-26, 1e-6, 2.0**-23),
-    "float32": Limits(2.0**-19, 1e-3, 2.0**-16),
+    "float32": Limits(2.0**-19, 1e-3, 2.0**-16, room=8),
     "float16": Limits(2.0**-9, 2e-2, 2.0**-8),
     "bfloat16": Limits(2.0**-6, 5e-2, 2.0**-5),
     "int8": Limits(2.0**-19, 1e-1, 2.0**-16),
@@ -65,7 +68,11 @@ def floor(values: Array, format: str, usual: Profile = ()) -> Array:
     if values.dtype.kind != "f":
         return np.zeros(())
     limits = LIMITS[format]
-    scale = _scale(values, limits, lambda sizes: _largest_alike(sizes, usual))
+
+    def largest(sizes: Array) -> Array:
+        return np.asarray(np.minimum(limits.room * _largest_alike(sizes, usual), sizes.max()))
+
+    scale = _scale(values, limits, largest)
     least = 2 * FORMATS[format].smallest_step + NEGLIGIBLE
     return np.asarray(np.minimum(limits.floor * scale + least, _HIGHEST_FLOOR))
 
