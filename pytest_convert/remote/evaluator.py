@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from pytest_convert.remote import Buffers, Feeds, ort_session
+from pytest_convert.remote import Buffers, Feeds, one_node, ort_session
 
 _LOOPING = {
     *("AveragePool", "Col2Im", "ConvTranspose", "DeformConv", "GridSample", "LpPool", "LRN"),
@@ -30,7 +30,7 @@ class Evaluator:
         self._model = onnx.load(path, format="protobuf")
         graph = self._model.graph
         self._weights = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
-        self._opset = next(o.version for o in self._model.opset_import if not o.domain)
+        self._opsets = {opset.domain: opset.version for opset in self._model.opset_import}
         self.inputs = [value.name for value in graph.input if value.name not in self._weights]
 
     def run(self, feeds: Feeds) -> Buffers:
@@ -45,9 +45,10 @@ class Evaluator:
         if node.op_type == "STFT" and operands[node.input[0]].ndim == 2:
             # torch leaves out a real signal's last axis of 1, which only ONNX Runtime supplies.
             operands[node.input[0]] = operands[node.input[0]][..., None]
-        model = self._alone(node, operands)
+        version, functions = self._model.ir_version, self._model.functions
+        model = one_node.model_of(node, operands, version, self._opsets, functions)
         too_slow = node.op_type in _LOOPING and np.size(operands[node.input[0]]) > _MOST_LOOPED
-        if not too_slow and self._opset >= _NEWEST_MEANING.get(node.op_type, 0):
+        if not too_slow and self._opsets[""] >= _NEWEST_MEANING.get(node.op_type, 0):
             try:
                 with np.errstate(all="ignore"):
                     results = ReferenceEvaluator(model).run(None, operands)
@@ -56,23 +57,6 @@ class Evaluator:
                 pass
         session = ort_session.Session(model.SerializeToString(), "cpu", {"optimization": "none"})
         return session.run(operands)
-
-    def _alone(self, node: onnx.NodeProto, operands: dict[str, Any]) -> onnx.ModelProto:
-        inputs = [_declared(name, value) for name, value in operands.items()]
-        outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
-        return onnx.helper.make_model(
-            onnx.helper.make_graph([node], "node", inputs, outputs),
-            ir_version=self._model.ir_version,
-            opset_imports=self._model.opset_import,
-            functions=self._model.functions,
-        )
-
-
-def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
-    if not isinstance(value, np.ndarray):
-        return onnx.ValueInfoProto(name=name)
-    kind = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-    return onnx.helper.make_tensor_value_info(name, kind, value.shape)
 
 
 def _reads(node: onnx.NodeProto) -> Iterator[str]:

@@ -6,7 +6,6 @@ from collections.abc import MutableMapping
 from typing import Any
 
 import numpy as np
-import onnx
 import onnx_ir as ir
 import onnxruntime as ort
 from onnx_ir.passes.common import InlinePass
@@ -15,7 +14,7 @@ from pytest_convert import surgery
 from pytest_convert.arithmetic import Array, Variant, formats
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
-from pytest_convert.remote import Buffers, Reply, node_rules
+from pytest_convert.remote import Buffers, Reply, node_rules, one_node
 
 Values = MutableMapping[ir.Value, Any]
 _interpreters: dict[str, Interpreter] = {}
@@ -52,12 +51,8 @@ class Interpreter:
         return list(self._sessions[node].run(None, feeds))
 
     def _session(self, node: ir.Node, feeds: dict[str, Any]) -> Any:
-        inputs = [_declared(name, value) for name, value in feeds.items()]
-        outputs = [onnx.ValueInfoProto(name=value.name) for value in node.outputs if value.name]
-        graph = onnx.helper.make_graph([ir.serde.serialize_node(node)], "node", inputs, outputs)
-        opsets = [onnx.helper.make_opsetid(*opset) for opset in self.model.opset_imports.items()]
-        version = max(self.model.ir_version, 4)
-        model = onnx.helper.make_model(graph, opset_imports=opsets, ir_version=version)
+        version, opsets = self.model.ir_version, self.model.opset_imports
+        model = one_node.model_of(ir.serde.serialize_node(node), feeds, version, opsets)
         options = ort.SessionOptions()
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         # Thousands of sessions cannot each have threads and a pool of memory.
@@ -149,12 +144,3 @@ def _is_float(value: Any) -> bool:
 
 def _working(array: Array) -> Array:
     return array.astype(np.float32) if array.itemsize < 4 else array
-
-
-def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
-    if isinstance(value, list):
-        dtype = value[0].dtype if value else np.dtype(np.float32)
-        kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
-        return onnx.helper.make_tensor_sequence_value_info(name, kind, None)
-    kind = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-    return onnx.helper.make_tensor_value_info(name, kind, None)
