@@ -82,6 +82,17 @@ def test_a_large_offset_does_not_hide_the_signal_on_it(dtype, offset):
     assert expected.judge([expected.outputs[0][::-1]]).wrong
 
 
+def test_a_model_that_cannot_run_with_noise_says_so():
+    def insists(x):
+        assert torch.equal(x * 0.3, x * 0.3)
+        return x * 0.3
+
+    expected = expected_on(insists, np.linspace(0.1, 3, 100))
+    assert (
+        "could not be measured" in expected.judge([expected.outputs[0] * np.float32(1.0001)]).cause
+    )
+
+
 def test_a_wrong_dtype_is_its_own_stage():
     assert expected_on(lambda x: x.long(), [1.0]).judge([np.int32([1])]).stage is Stage.DTYPE
 

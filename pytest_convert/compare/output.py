@@ -76,7 +76,11 @@ class Output:
 
         allowed = _raised(floor, over, findings.allowed)
         if findings.wrong.any():
-            return self.differing(want, got, _placed(findings.wrong, over), allowed)
+            verdict = self.differing(want, got, _placed(findings.wrong, over), allowed)
+            if witness.unmeasured:
+                advice = "its rounding noise could not be measured, so it may need an `atol`"
+                return replace(verdict, cause=f"{verdict.cause}; {advice}")
+            return verdict
         if findings.undecided.any():
             return self.undecided(want, got, _placed(findings.undecided, over), allowed)
         return _passing(error, allowed)

@@ -67,13 +67,18 @@ class Witness:
         self._evaluate, self.variant, self.evaluation = evaluate, variant, evaluation
         self.tied = tied
         """Whether it had to guess how the target ordered some equal values."""
-        self.runs = 0
+        self.runs = self._failed_runs = 0
         self.overflowed = False
         """Whether the model itself overflows on this input, and so says nothing about it."""
         self.spreads = self._blank()
         """One for each output, and then one for the operand of each ranking that was chosen."""
         self._narrowed: dict[str, Witness] = {}
         self._other_width: Evaluation | None = None
+
+    @property
+    def unmeasured(self) -> bool:
+        """Whether the model has failed in every run with noise."""
+        return 0 < self.runs == self._failed_runs
 
     def narrowed(self, format: str | None) -> Witness:
         """The same, with the noise of a coarser format."""
@@ -91,7 +96,10 @@ class Witness:
         merges = self.runs % _MERGE_EVERY == _MERGE_EVERY - 1
         variant = replace(self.variant, seed=self.runs, merges=merges, ties="random")
         evaluation = self._add(self.spreads, variant)
-        self.overflowed |= evaluation is not None and evaluation.overflowed
+        if evaluation is None:
+            self._failed_runs += 1
+        else:
+            self.overflowed |= evaluation.overflowed
         self.runs += 1
         return True
 
