@@ -15,7 +15,9 @@ def passed(trial: Trial) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
     costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
-    notes = [*session.artifact.notes, *costs, *["TF32 is off"] * (session.device == "cuda")]
+    notes = [*session.artifact.notes, *costs]
+    if session.device == "cuda":
+        notes.append("TF32 is off")
     notes += trial.oracle.notes
     if trial.undecided:
         notes.append(
