@@ -11,7 +11,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.spec.tensor import Array
 
 _COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
-_MOST_LANDMARKS = 8
+MOST_LANDMARKS = 8
 """A larger constant is a table, and no set of special values."""
 
 
@@ -69,7 +69,7 @@ def landmarks(model: ir.Model) -> set[int]:
                 constant = ir.convenience.get_const_tensor(value)
                 if (
                     constant is not None
-                    and constant.size <= _MOST_LANDMARKS
+                    and constant.size <= MOST_LANDMARKS
                     and constant.dtype != ir.DataType.STRING
                 ):
                     numbers = constant.numpy().ravel().tolist()

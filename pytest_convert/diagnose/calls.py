@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from pytest_convert.diagnose.sources import Line, users_line
-from pytest_convert.reference.modes import Mode, tensors_in
+from pytest_convert.reference.modes import Mode, shares_memory, tensors_in
 from pytest_convert.spec.tensor import Array
 
 _ESCAPES = {"bool", "int", "float", "len", "index", "item", "tolist", "numpy", "array"}
@@ -60,11 +60,8 @@ class Calls(Mode):
         return result
 
     def _sharing_memory(self, written: torch.Tensor) -> list[torch.Tensor]:
-        def address(tensor: torch.Tensor) -> int:
-            return tensor.untyped_storage().data_ptr()
-
         others = (tensor for tensor, _ in self._latest.values() if tensor is not written)
-        return [tensor for tensor in others if address(tensor) == address(written)]
+        return [tensor for tensor in others if shares_memory(tensor, [written])]
 
     def _value(self, tensor: torch.Tensor) -> Value:
         held = self._latest.get(id(tensor))

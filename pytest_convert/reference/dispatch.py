@@ -17,9 +17,8 @@ from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.arithmetic.rules import Arithmetic, Quantization, Rule
 from pytest_convert.reference import aten_rules
-from pytest_convert.reference.modes import tensors_in
-
-_MOST_LANDMARKS = 8
+from pytest_convert.reference.modes import shares_memory, tensors_in
+from pytest_convert.surgery import MOST_LANDMARKS
 
 
 class _Mode(TorchDispatchMode):
@@ -103,7 +102,7 @@ class Vary(_Mode):
             return self._in_parts(op, args, kwargs)
         # The op's own result has the layout in memory that the model's later views expect.
         result = op(*args, **kwargs)
-        if made := [tensor for tensor in _inexact(result) if not _is_among(tensor, tensors)]:
+        if made := [tensor for tensor in _inexact(result) if not shares_memory(tensor, tensors)]:
             parts = _inexact(self._in_parts(op, args, kwargs))
             for tensor, part in zip(made, parts, strict=False):
                 if tensor.shape == part.shape:
@@ -130,7 +129,8 @@ class Vary(_Mode):
         }
         result = op(*nest.replace(args, torch.Tensor, lambda t: stand_ins.get(id(t), t)), **kwargs)
         for tensor in _floats(result):
-            if tensor.numel() and (writes or not _is_among(tensor, tensors)):
+            # Noise must never reach the model's weights, which an op may return as they are.
+            if tensor.numel() and (writes or not shares_memory(tensor, tensors)):
                 values = _array(tensor)
                 if tensor.dtype is torch.float16 and not aten_rules.has_pole(op):
                     self.overflowed |= formats.overflows(operands, values)
@@ -190,7 +190,7 @@ def _whole_numbers(operand: Any) -> list[int]:
     """Those in a Python number, or in a short list of integers."""
     numbers = [operand]
     if isinstance(operand, torch.Tensor):
-        is_list = operand.ndim <= 1 and operand.numel() <= _MOST_LANDMARKS
+        is_list = operand.ndim <= 1 and operand.numel() <= MOST_LANDMARKS
         numbers = operand.flatten().tolist() if is_list and not operand.is_floating_point() else []
     return [int(n) for n in numbers if isinstance(n, (int, float)) and n % 1 == 0]
 
@@ -216,9 +216,3 @@ def _array(tensor: torch.Tensor) -> Array:
 
 def _like(tensor: torch.Tensor, values: Array) -> torch.Tensor:
     return torch.empty_like(tensor).copy_(torch.from_numpy(values))
-
-
-def _is_among(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:
-    """Whether it shares memory with one of them. Noise must never reach the model's weights."""
-    address = tensor.untyped_storage().data_ptr()
-    return any(other.untyped_storage().data_ptr() == address for other in others)

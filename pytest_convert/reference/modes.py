@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -33,6 +33,11 @@ def tensors_in(value: Any) -> list[torch.Tensor]:
     return (
         [t for v in items for t in tensors_in(v)] if isinstance(value, (dict, tuple, list)) else []
     )
+
+
+def shares_memory(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:
+    address = tensor.untyped_storage().data_ptr()
+    return any(other.untyped_storage().data_ptr() == address for other in others)
 
 
 def fresh(result: Any, operands: list[torch.Tensor]) -> list[torch.Tensor]:
