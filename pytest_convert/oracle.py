@@ -46,8 +46,8 @@ class Oracle:
         self.arrays = functools.lru_cache(maxsize=2)(signature.arrays)
         arrays = self.arrays(signature.example)
         try:
-            self._variants = reference.variants()
-            survey = self._variants.survey(arrays)
+            self.variants = reference.variants()
+            survey = self.variants.survey(arrays)
             answer = reference.run(arrays)
         except Rejected as error:
             raise rejection.explain(reference, signature, signature.example, str(error)) from None
@@ -114,10 +114,10 @@ class Oracle:
     def _evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
         survey = self.survey
         if survey.ranks or survey.coarsest in formats.HALVES:  # There is more to it than outputs.
-            return self._variants.evaluate(arrays, variant)
+            return self.variants.evaluate(arrays, variant)
 
         def run() -> list[Array]:
-            evaluation = self._variants.evaluate(arrays, variant)
+            evaluation = self.variants.evaluate(arrays, variant)
             return evaluation.outputs if evaluation else []
 
         outputs = self._shared.get(repr(variant), arrays, run)

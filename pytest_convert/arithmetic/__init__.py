@@ -6,7 +6,7 @@ module and an ONNX graph are both evaluated with this code, which needs numpy al
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -35,3 +35,6 @@ class Variant:
     other_width: bool = False
     """Whether 16-bit floats take the other way: PyTorch rounds them after each op, and ONNX Runtime
     keeps them in float32, where they neither overflow nor underflow."""
+    flipped: Sequence[int] | None = None
+    """The switches to force the other way, by their number in the run, which is no legal evaluation
+    but shows what they hide. None leaves the switches unwatched."""

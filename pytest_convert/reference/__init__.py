@@ -8,6 +8,7 @@ from typing import Protocol
 
 from pytest_convert.arithmetic import Variant
 from pytest_convert.arithmetic.ranking import Ranking
+from pytest_convert.arithmetic.switches import Switch
 from pytest_convert.spec.tensor import Array, Arrays
 
 ELEMENT = 20
@@ -31,6 +32,8 @@ class Survey:
     """Whether it compares, rounds or ranks floats, so that a little noise can change much."""
     ranks: bool
     """Whether it sorts anything, or takes a top k."""
+    has_idle_switch: bool
+    """Whether some switch gave nothing but one number, and so may keep a part of the model off."""
     landmarks: frozenset[int] = frozenset()
     """The whole numbers that a module compares tensors with. A graph shows its own."""
     numbers: frozenset[int] = frozenset()
@@ -43,6 +46,7 @@ class Evaluation:
     rankings: Sequence[Ranking] = ()
     overflowed: bool = False
     """Whether a value on the way was too large for its 16-bit float."""
+    switches: Sequence[Switch] = ()
 
 
 class Reference(Protocol):

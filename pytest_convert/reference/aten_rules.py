@@ -34,6 +34,10 @@ STEPS = {"round", "floor", "ceil", "trunc", "sign", "floor_divide"}
 """They round no further, but jump where their operand crosses an edge."""
 REMAINDERS = {"remainder", "fmod"}
 COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge", "isin"}
+SWITCHES = {
+    *("lt", "le", "gt", "ge", "argmax", "argmin", "max", "min", "maximum", "minimum", "heaviside"),
+    *("relu", "threshold", "hardtanh", "hardsigmoid", "clamp", "clamp_min", "clamp_max", *STEPS),
+}
 RANKINGS = {"sort", "topk"}
 _CASTS = {"_to_copy", "convert_element_type"}
 _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "reciprocal", "sqrt"}

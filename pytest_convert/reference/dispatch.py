@@ -12,7 +12,7 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_convert import nest
-from pytest_convert.arithmetic import Array, Variant, formats
+from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.arithmetic.rules import Arithmetic, Quantization, Rule
@@ -55,7 +55,7 @@ class Census(_Mode):
         super().__init__()
         self.formats: set[str] = set()
         self.landmarks: set[int] = set()
-        self.decides = self.ranks = False
+        self.decides = self.ranks = self.has_idle_switch = False
 
     def call(self, op: Any, args: Any, kwargs: Any) -> Any:
         result = op(*args, **kwargs)
@@ -66,6 +66,8 @@ class Census(_Mode):
         if name in aten_rules.COMPARISONS:
             self.landmarks.update(_whole_numbers(args[1]))
         self.ranks |= name in aten_rules.RANKINGS
+        if _is_switch(op, args):
+            self.has_idle_switch |= switches.position_of(_array(made[-1])) is not None
         if _floats(args) and "pool" not in name and "rnn" not in name:
             jumps = name in aten_rules.STEPS | aten_rules.REMAINDERS or "rounding_mode" in kwargs
             self.decides |= jumps or not made or len(_floats(made)) < len(made)
@@ -78,6 +80,8 @@ class Vary(_Mode):
     def __init__(self, variant: Variant) -> None:
         super().__init__()
         self.ranker = Ranker(variant)
+        self.switchboard = switches.Switchboard(variant.flipped or ())
+        self._watches_switches = variant.flipped is not None
         self._noise = None if variant.seed is None else Noise(variant)
         self.overflowed = False
         self._narrow = variant.narrow
@@ -87,6 +91,8 @@ class Vary(_Mode):
     def call(self, op: Any, args: Any, kwargs: Any) -> Any:
         if aten_rules.name_of(op) in aten_rules.RANKINGS and args[0].ndim:
             return self._rank(op, args, kwargs)
+        if self._watches_switches and _is_switch(op, args):
+            return self._switch(op, args, kwargs)
         if self._noise is None or aten_rules.is_exact(op, args, kwargs):
             return op(*args, **kwargs)
         if op.namespace == "quantized" or aten_rules.name_of(op) == "quantize_per_tensor":
@@ -159,6 +165,16 @@ class Vary(_Mode):
         names = [_format_of(tensor) for tensor in tensors]
         return formats.FORMATS[formats.coarsest([*names, self._narrow, self._enclosing])]
 
+    def _switch(self, op: Any, args: Any, kwargs: Any) -> Any:
+        read = switches.checksum([_array(tensor) for tensor in _floats(args)])
+        result = op(*args, **kwargs)
+        decision = tensors_in(result)[-1]  # Of a maximum and its index, the index.
+        own = _array(decision)
+        passed = self.switchboard.pass_through(aten_rules.name_of(op), read, own)
+        if passed is not own:
+            decision.copy_(torch.from_numpy(passed))
+        return result
+
     def _rank(self, op: Any, args: Any, kwargs: Any) -> Any:
         values, indices = op(*args, **kwargs)
         given = {argument.name: argument.default_value for argument in op._schema.arguments}
@@ -174,6 +190,10 @@ class Vary(_Mode):
         indices.copy_(torch.tensor(self.ranker.rank(own)))
         values.copy_(args[0].gather(own.axis, indices))
         return values, indices
+
+
+def _is_switch(op: Any, args: Any) -> bool:
+    return aten_rules.name_of(op) in aten_rules.SWITCHES and bool(_floats(args[:1]))
 
 
 def _requantized(noise: Noise, result: Any) -> Any:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import onnx_ir as ir
 
 from pytest_convert import surgery
-from pytest_convert.arithmetic import Variant, formats
+from pytest_convert.arithmetic import Variant, formats, switches
 from pytest_convert.arithmetic.ranking import Ranking
 from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
@@ -39,7 +39,8 @@ class GraphVariants:
         coarsest = formats.coarsest(precisions(self._graph))
         decides = coarsest == formats.QUANTIZED or any(map(_decides, nodes))
         ranks = any(node.op_type == "TopK" for node in nodes)
-        return Survey(work, len(nodes), coarsest, decides, ranks)
+        idle = any(_is_idle_switch(node, values) for node in nodes)
+        return Survey(work, len(nodes), coarsest, decides, ranks, idle)
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
         """One node at a time, 16-bit floats always take the other width."""
@@ -64,7 +65,8 @@ class GraphVariants:
         count = len(self._graph.output_names)
         parts = zip(results[count::2], results[count + 1 :: 2], reply["rankings"], strict=True)
         rankings = [Ranking(operand, indices, **rest) for operand, indices, rest in parts]
-        return Evaluation(results[:count], rankings, reply["overflowed"])
+        seen = [switches.Switch(**switch) for switch in reply["switches"]]
+        return Evaluation(results[:count], rankings, reply["overflowed"], seen)
 
 
 def precisions(graph: Graph) -> list[str]:
@@ -96,6 +98,13 @@ def _decides(node: ir.Node) -> bool:
     if node.op_type == "Cast":
         return not ir.DataType(node.attributes["to"].as_int()).is_floating_point()
     return node.op_type in _DECISIONS
+
+
+def _is_idle_switch(node: ir.Node, values: Arrays) -> bool:
+    if node.op_type not in switches.ONNX_OPS:
+        return False
+    result = values.get(node.outputs[0].name or "")  # Values in a subgraph are not among them.
+    return result is None or switches.position_of(result) is not None
 
 
 def _work(node: ir.Node, values: Arrays) -> float:

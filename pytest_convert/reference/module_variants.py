@@ -34,6 +34,7 @@ class ModuleVariants:
             coarsest,
             census.decides,
             census.ranks,
+            census.has_idle_switch,
             frozenset(census.landmarks),
             frozenset(constants.of(self._reference.model)),
         )
@@ -46,7 +47,7 @@ class ModuleVariants:
                 outputs = self._reference.run(arrays, _uncompiled(), *watch)
         except Rejected:
             return None
-        return Evaluation(outputs, vary.ranker.rankings, vary.overflowed)
+        return Evaluation(outputs, vary.ranker.rankings, vary.overflowed, vary.switchboard.switches)
 
 
 @contextlib.contextmanager

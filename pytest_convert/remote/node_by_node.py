@@ -11,7 +11,7 @@ import onnxruntime as ort
 from onnx_ir.passes.common import InlinePass
 
 from pytest_convert import surgery
-from pytest_convert.arithmetic import Array, Variant, formats
+from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.remote import Buffers, Reply, node_rules, one_node
@@ -34,7 +34,8 @@ def evaluate(
     for ranking in run.ranker.rankings:
         results += [ranking.operand, ranking.indices]
         described.append({n: v for n, v in vars(ranking).items() if not isinstance(v, np.ndarray)})
-    return {"rankings": described, "overflowed": run.overflowed}, results
+    seen = [vars(switch) for switch in run.switchboard.switches]
+    return {"rankings": described, "overflowed": run.overflowed, "switches": seen}, results
 
 
 class Interpreter:
@@ -64,6 +65,8 @@ class Interpreter:
 class Run:
     def __init__(self, interpreter: Interpreter, variant: Variant) -> None:
         self.ranker = Ranker(variant)
+        self.switchboard = switches.Switchboard(variant.flipped or ())
+        self._watches_switches = variant.flipped is not None
         self.overflowed = False
         self._interpreter = interpreter
         self._noise = None if variant.seed is None else Noise(variant)
@@ -97,6 +100,11 @@ class Run:
 
         names = [value.name or "" for value in read if _is_float(feeds[value.name or ""])]
         operands = [_working(feeds[name]) for name in names]
+        if self._watches_switches and operands and node.op_type in switches.ONNX_OPS:
+            (result,) = self._interpreter.run(node, feeds)
+            return [
+                self.switchboard.pass_through(node.op_type, switches.checksum(operands), result)
+            ]
         rule, noise = None, self._noise
         if noise is not None and all(operand.size for operand in operands):
             opset = self._interpreter.model.opset_imports.get("", 0)

@@ -3,7 +3,8 @@
 An output has *moved* once two inputs of the same sizes gave it values that differ by more than
 rounding. If the course held no such pair, the reference alone is run on further inputs, and the
 targets then have to pass the pair that is found. An output that still has not moved is a usage
-error, unless the model's dataflow shows that it does not depend on the inputs' values.
+error, unless the model's dataflow shows that it does not depend on the inputs' values. The same
+goes for a dormant part of an output: some input must wake it, and the targets must pass on that.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference import Rejected
 from pytest_convert.results import Sizes
-from pytest_convert.search import suspects
+from pytest_convert.search import dormant, suspects
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
@@ -51,7 +52,8 @@ class Response:
             return []
         self._search()
         pairs = (self._movers(index) or () for index in self._outputs)
-        return list(dict.fromkeys(case for pair in pairs for case in pair))
+        wakers = filter(None, (waker for _, waker in self._dormant))
+        return list(dict.fromkeys([*itertools.chain(*pairs), *wakers]))
 
     def complaint(self) -> str | None:
         """Why a pass would mean nothing, if it would."""
@@ -73,12 +75,44 @@ class Response:
                 "If its weights are random, load trained ones, or return the scores instead of "
                 "the decision"
             )
+        for part, waker in self._dormant:
+            if waker is None:
+                op = next(iter(part.switches.values())).op
+                return (
+                    f"a part of output {names[part.output]} of {title} is switched off on every "
+                    f"input, since the model's `{op}` always gives the same answer, so a pass "
+                    "would say nothing of that part. Give inputs that the model responds to: real "
+                    "ones in `samples`, or bounds or a `make` in `inputs`"
+                )
         return None
 
-    def _movers(self, index: int) -> tuple[Case, Case] | None:
+    @cached_property
+    def _dormant(self) -> list[tuple[dormant.Dormant, Case | None]]:
+        """Each dormant part, with an input that wakes it if one can be found."""
+        if not self._oracle.survey.has_idle_switch:
+            return []
+        self._search()
+        moved_by: dict[tuple[Case, Case], list[int]] = {}
+        for index in self._outputs:
+            if pair := self._movers(index):
+                moved_by.setdefault(pair, []).append(index)
+        parts = [p for moved in moved_by.items() for p in dormant.find(self._oracle, *moved)]
+        wakers: list[Case | None] = [None] * len(parts)
+        for case in itertools.chain(self._ours(), self._within_budget()):
+            if None not in wakers:
+                break
+            if run := dormant.watch(self._oracle, case):
+                for place, part in enumerate(parts):
+                    if wakers[place] is None and part.is_awake(run):
+                        wakers[place] = case
+        return list(zip(parts, wakers, strict=True))
+
+    def _ours(self) -> list[Case]:
         # The oracle also runs cases under a seed of its own, which no replay of this run would.
-        ours = (c for c in self._exercise.answers if c.sample is not None or c.seed == self._seed)
-        return self._exercise.movers(index, ours)
+        return [c for c in self._exercise.answers if c.sample is not None or c.seed == self._seed]
+
+    def _movers(self, index: int) -> tuple[Case, Case] | None:
+        return self._exercise.movers(index, self._ours())
 
     def _still(self) -> list[int]:
         return [index for index in self._outputs if self._movers(index) is None]
@@ -133,15 +167,20 @@ class Response:
 
     def _search(self) -> bool:
         """Run the reference until no output is stuck. Returns whether it took any input."""
-        spent, answered = 0.0, False
-        for count, case in enumerate(self._further()):
+        answered = False
+        for count, case in enumerate(self._within_budget()):
             if not self._still() or (count >= _QUICK_TRIES and not self._stuck()):
                 break
-            if count >= _FEWEST_TRIES and spent > BUDGET:
-                break
-            spent += work_of(self._oracle, case.sizes)
             answered |= self._answer(case)
         return answered
+
+    def _within_budget(self) -> Iterator[Case]:
+        spent = 0.0
+        for count, case in enumerate(self._further()):
+            if count >= _FEWEST_TRIES and spent > BUDGET:
+                return
+            spent += work_of(self._oracle, case.sizes)
+            yield case
 
     def _answer(self, case: Case) -> bool:
         try:
