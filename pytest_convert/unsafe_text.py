@@ -17,13 +17,20 @@ NOT_SAFE = "is not safe in X2Paddle's Python code"
 
 def refuse(graph: Graph) -> None:
     # Names that would only merge come last, since a reproducer may be written for those.
-    reasons = sorted(_reasons(graph), key=lambda reason: NOT_SAFE not in reason)
+    reasons = [*_code_in(graph), *(reason for _, reason in names.unsafe(graph.model))]
     if reasons:
         raise StageError(Stage.CONVERT, reasons[0])
 
 
-def _reasons(graph: Graph) -> Iterator[str]:
-    yield from (reason for _, reason in names.unsafe(graph.model))
+def could_run(graph: Graph) -> bool:
+    """Whether X2Paddle could run some of this graph's text as code."""
+    return any(_code_in(graph))
+
+
+def _code_in(graph: Graph) -> Iterator[str]:
+    for value, reason in names.unsafe(graph.model):
+        if not names.variable(value.name or "").isidentifier():
+            yield reason
     # Its shape inference hands constants to sympy, which evaluates a string.
     for tensor in graph.tensors():
         if tensor.dtype is ir.DataType.STRING:

@@ -32,7 +32,7 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     """Returns where the folder will be kept."""
     job, exporter = inquiry.job, tool in UPSTREAM
     target = "onnxruntime" if exporter else inquiry.target.name
-    if target not in ("onnxruntime", "paddle") or not _may_run(inquiry):
+    if target not in ("onnxruntime", "paddle"):
         return None
     if tool is Tool.ONNXRUNTIME and target != "onnxruntime":
         return None  # The reference is at fault, and the target has nothing to show.
@@ -41,6 +41,11 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     )
     whole = inquiry.graph, inquiry.expected.arrays, inquiry.expected.outputs
     graph, arrays, wanted = next(iter(pieces), whole)
+    feeds = [arrays[name] for name in graph.input_names]
+    if target == "paddle" and "paddle" not in inquiry.subject.artifacts:
+        graph = _as_named_for_x2paddle(inquiry, graph)
+        if unsafe_text.could_run(graph):
+            return None  # Whoever opens the folder would give this graph to X2Paddle.
 
     folder = job.cell.folder / f"reproducer-{inquiry.target.name}"
     folder.mkdir()
@@ -48,7 +53,7 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     inputs = graph.input_names
     if target == "paddle":
         inputs = _ship_conversion(inquiry, graph, folder) or [names.variable(n) for n in inputs]
-    np.savez(folder / "inputs.npz", *(arrays[name] for name in graph.input_names))
+    np.savez(folder / "inputs.npz", *feeds)
     np.savez(folder / "expected.npz", *wanted)
     np.savez(folder / "allowed.npz", *(_allowed(array) for array in wanted))
     case = {
@@ -67,9 +72,19 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     return str(job.kept / folder.name)
 
 
-def _may_run(inquiry: Inquiry) -> bool:
-    """A script must not hand X2Paddle the text that the conversion refused to."""
-    return unsafe_text.NOT_SAFE not in inquiry.failure.verdict.cause
+def _as_named_for_x2paddle(inquiry: Inquiry, graph: Graph) -> Graph:
+    """The graph with safe names, if the conversion gave it those."""
+    if names.SAFE_NAMES.name not in inquiry.failure.repairs:
+        return graph
+    model = graph.editable()
+    assert names.SAFE_NAMES.rewrite is not None
+    names.SAFE_NAMES.rewrite(model)
+    return Graph.save(model, inquiry.job.scratch())
+
+
+def _refused_for_its_names(inquiry: Inquiry) -> bool:
+    renamed = names.SAFE_NAMES.name in inquiry.failure.repairs
+    return inquiry.trial is None and not renamed and bool(names.unsafe(inquiry.graph.model))
 
 
 def _allowed(array: Array) -> Array:
@@ -112,8 +127,8 @@ def _parts(inquiry: Inquiry, node: ir.Node) -> Iterator[Piece]:
         return
     ends = [v.name for v in node.outputs if v.name and (v.uses() or v.is_graph_output())]
     wanted = [values[name] for name in ends]
-    if "would merge" in inquiry.failure.verdict.cause:
-        return  # The fault needs both tensors, and the script shows it in the values.
+    if _refused_for_its_names(inquiry):
+        return  # A merge needs both tensors, and the script shows it in the values.
     for cut in _cuts(inquiry, node):
         part = surgery.part(inquiry.graph, cut, ends, values, inquiry.job.scratch())
         if divergence.shows_fault(inquiry, part, wanted, 4):
