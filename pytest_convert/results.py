@@ -133,6 +133,8 @@ class Diagnosis:
     """The `exporter` and `opset` of another export, which passed in ONNX Runtime."""
     other_weights: tuple[str, ...] = ()
     """Tensors of the reference that a file holds other values for, which is why it fails."""
+    cuda_only: bool = False
+    """Whether the same artifact passed the failing input on the CPU."""
     reproducer: str | None = None
     clues: tuple[str, ...] = ()
 
@@ -143,6 +145,17 @@ class Coverage:
 
     sizes: int = 0
     ranges: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the ops of a pass on CUDA ran, by the runtime's names for their types."""
+
+    on_gpu: tuple[str, ...] = ()
+    fell_back: tuple[str, ...] = ()
+    """Those that worked on the model's data on the CPU."""
+    shape_arithmetic: tuple[str, ...] = ()
+    """Those that computed sizes on the CPU, where runtimes keep that on purpose."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +182,7 @@ class Outcome(Diagnosis):
     tolerance: str | None = None
     repairs: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
+    placement: Placement | None = None
     notes: tuple[str, ...] = ()
     reason: str | None = None
     message: str | None = None
