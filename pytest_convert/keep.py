@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_convert import files
+from pytest_convert import owned, unrecorded
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
@@ -19,8 +20,30 @@ from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
 from pytest_convert.targets.base import Artifact
 
-MANIFEST = "manifest.json"
 FORMAT = 1
+_BYTECODE = shutil.ignore_patterns("__pycache__")
+"""Python rewrites it when a kept model is used, which would look like a user's edit."""
+
+
+def require_replaceable(job: Job, subject: Subject) -> None:
+    """Refuse before the check what `artifacts` would have to refuse after it."""
+    if job.kept is None:
+        return
+    folder, home = owned.Folder(job.kept, unrecorded.kept), Path(os.path.realpath(job.kept))
+    graph = subject.original or subject.graph
+    sources = [artifact.path for artifact in subject.artifacts.values()]
+    if isinstance(graph, Graph):
+        sources.append(graph.path)
+    try:
+        contents = folder.contents()
+    except OSError as error:
+        raise UsageError(f"--convert-keep cannot read {job.kept}: {error}") from None
+    folder.refuse(contents.edited | (contents.added & {"model.onnx"}))
+    # The graph itself is kept again under the same name, so it may be checked where it lies.
+    replaced = {home / name for name in contents.ours - {"model.onnx"}}
+    for source in sources:
+        if source.resolve() in replaced:
+            raise UsageError(f"--convert-keep would replace {source}: check a copy of it")
 
 
 def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: Result) -> Result:
@@ -33,18 +56,18 @@ def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: R
             paths[name] = artifact.path.parent
             if outcome.stage is None:
                 manifest = _manifest(job, subject, name, artifact, outcome)
-                (paths[name] / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+                (paths[name] / owned.MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     if job.kept is None:
         return replace(result, artifacts=paths)
     # A model that failed is kept to be looked at, under a name that nobody would ship.
     names = {n: f"{n}-failed" if result.targets[n].stage else n for n in paths.keys() - {"onnx"}}
     try:
-        with files.building(job.kept) as folder:
+        with owned.Folder(job.kept, unrecorded.kept).replacing() as folder:
             if graph:
                 graph.copy(folder / "model.onnx")
                 _write_test_data(subject, graph, folder)
             for name, kept in names.items():
-                shutil.copytree(paths[name], folder / kept)
+                shutil.copytree(paths[name], folder / kept, ignore=_BYTECODE)
             for reproducer in job.cell.folder.glob("reproducer-*"):
                 shutil.copytree(reproducer, folder / reproducer.name)
     except OSError as error:

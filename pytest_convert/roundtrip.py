@@ -21,6 +21,7 @@ from pytest_convert.subject import Subject
 
 
 def check(job: Job, subject: Subject) -> Result:
+    keep.require_replaceable(job, subject)
     cell, oracle, course = job.cell, subject.oracle, Course(job, subject)
     gate = Gate(job, subject, course)
     with contextlib.ExitStack() as sessions:

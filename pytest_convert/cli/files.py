@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import random
 import shutil
 import sys
@@ -13,7 +14,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_convert import files, imports, parsing, repairs
+from pytest_convert import imports, owned, parsing, repairs, unrecorded
 from pytest_convert.arguments import FileArguments
 from pytest_convert.cli import declarations
 from pytest_convert.errors import SetupError, UsageError, require_known
@@ -58,33 +59,28 @@ def run_check(arguments: argparse.Namespace) -> int:
 
 
 def run_convert(arguments: argparse.Namespace) -> int:
-    output = arguments.output.resolve()
+    output = owned.Folder(Path(os.path.realpath(arguments.output)), unrecorded.converted)
     _require_replaceable(output)
     with _checked(arguments) as result:
         if not result.ok:
             print(f"Nothing was written to {arguments.output}.")
             return 1
         try:
-            with files.building(output) as folder:
+            with output.replacing() as folder:
                 shutil.copytree(result.artifacts["paddle"], folder, dirs_exist_ok=True)
         except OSError as error:
-            raise UsageError(f"cannot write {output}: {error}") from None
+            raise UsageError(f"cannot write {output.path}: {error}") from None
     print(f"Wrote the verified model to {arguments.output}.")
     return 0
 
 
-def _require_replaceable(output: Path) -> None:
-    """The folder is replaced whole, so it must hold nothing but an earlier conversion."""
-    if output.is_file():
-        raise UsageError(f"{output} is a file: name a folder")
-    parsing.writable_folder(output.parent)
-    names = {path.name for path in output.iterdir()} if output.exists() else set()
-    ours = {
-        "manifest.json",
-        *(f"model.{s}" for s in ("json", "pdmodel", "pdiparams", "pdiparams.info")),
-    }
-    if names and not (names <= ours and "manifest.json" in names):
-        raise UsageError(f"{output} holds files that this command did not write: name a new folder")
+def _require_replaceable(output: owned.Folder) -> None:
+    """The folder is what users deploy, so it must hold nothing but an earlier conversion."""
+    if os.path.lexists(output.path) and not output.path.is_dir():
+        raise UsageError(f"{output.path} is a file: name a folder")
+    parsing.writable_folder(output.path if output.path.exists() else output.path.parent)
+    contents = output.contents()
+    output.refuse(contents.edited | contents.added)
 
 
 @contextlib.contextmanager

@@ -21,16 +21,20 @@ class Memory:
         return cls(root / "failures" / f"{cache.key(*cell)}.json" if root else None)
 
     def recall(self) -> list[Case]:
+        saved = files.json_or_none(self.path) if self.path else None
         try:
-            saved = json.loads(self.path.read_bytes()) if self.path else []
-            return [Case.at(dict(sizes), int(seed), int(draw)) for sizes, seed, draw in saved]
-        except (OSError, ValueError, TypeError):
+            return [Case.at(dict(sizes), int(seed), int(draw)) for sizes, seed, draw in saved or []]
+        except (ValueError, TypeError, OverflowError):
             return []
 
     def keep(self, cases: Iterable[Case]) -> None:
+        if self.path is None:
+            return
         saved = [(case.sizes, case.seed, case.draw) for case in cases if case.sample is None]
         with contextlib.suppress(OSError):
-            if self.path and saved:
+            if self.path.exists() and self.path.stat().st_size and not self.recall():
+                return  # It holds something else than failures, so it is not ours.
+            if saved:
                 files.write_text(self.path, json.dumps(saved))
-            elif self.path:
+            else:
                 self.path.unlink(missing_ok=True)
