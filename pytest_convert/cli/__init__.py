@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 
@@ -18,9 +19,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in (files, repairs, upgrade, report):
         module.register(commands)
     arguments = parser.parse_args(words[:end], argparse.Namespace(pytest=words[end + 1 :]))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     try:
-        return int(arguments.run(arguments))
-    except UsageError as error:
+        status = int(arguments.run(arguments))
+        sys.stdout.flush()
+        return status
+    except (UsageError, OSError) as error:
         print(f"pytest-convert: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from pytest_convert import files, parsing
-from pytest_convert.reports import document, html, markdown
+from pytest_convert.reports import destination, document, html, markdown
+
+_PAGE = destination.Kind(
+    "a Markdown or HTML report", lambda path: markdown.is_table(path) or html.is_page(path)
+)
 
 
 def register(commands: Any) -> None:
@@ -22,20 +25,27 @@ def register(commands: Any) -> None:
     parser.set_defaults(run=run)
 
 
+def _names(paths: list[Path]) -> list[str]:
+    """The shortest names that tell the runs apart. One that shared a name would hide another."""
+    for names in ([path.stem for path in paths], [str(path.with_suffix("")) for path in paths]):
+        if len(set(names)) == len(paths):
+            return names
+    return [str(path) for path in paths]
+
+
 def run(arguments: argparse.Namespace) -> int:
     paths, output = list(dict.fromkeys(arguments.reports)), arguments.output
-    distinct = len({path.stem for path in paths}) == len(paths)
-    legs = {
-        path.stem if distinct else str(path.with_suffix("")): document.read(path) for path in paths
-    }
+    reports = {path: document.read(path) for path in paths}
+    legs = dict(zip(_names(paths), reports.values(), strict=True))
     as_html = (
         arguments.format == "html" if arguments.format else output and output.suffix == ".html"
     )
     page = (html if as_html else markdown).render(legs)
     if output:
-        files.write_text(parsing.writable_file(output), page)
+        _PAGE.write(output, page)
     else:
-        sys.stdout.write(page)
+        sys.stdout.flush()  # The page is a file's content, so it is UTF-8 in any locale.
+        sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
     failed = [leg for leg, report in legs.items() if report["exit_status"] or not report["cells"]]
     if failed and arguments.check:
         print(

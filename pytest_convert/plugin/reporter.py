@@ -9,7 +9,6 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import files
 from pytest_convert.errors import UsageError
 from pytest_convert.plugin.run import Run
 from pytest_convert.reports import document, table
@@ -98,7 +97,7 @@ class Reporter:
         if self._run.page:
             from pytest_convert.reports import html
 
-            files.write_text(self._run.page, html.render({"": self._document}))
+            html.FILE.write(self._run.page, html.render({"": self._document}))
         if self._on_github and (summary := os.environ.get("GITHUB_STEP_SUMMARY")):
             from pytest_convert.reports import github
 

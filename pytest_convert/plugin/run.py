@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import random
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,15 +13,18 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import imports, parsing, zoo
+from pytest_convert import files, imports, parsing, zoo
 from pytest_convert.errors import SetupError, UsageError, require_known
 from pytest_convert.plugin import flags, options
 from pytest_convert.plugin.heartbeat import Heartbeat
+from pytest_convert.reports import destination, document, html
 from pytest_convert.targets import Target
 from pytest_convert.toolchain import Options, Toolchain
 
 RUN = pytest.StashKey["Run"]()
 _FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
+# Reading the baseline refuses any other file, but a report with no cells would pass for one.
+_BASELINE = destination.Kind("a baseline", lambda path: not document.is_report(path))
 
 
 @contextlib.contextmanager
@@ -42,6 +46,9 @@ class Run:
         # Every xdist worker must collect the same tests and draw the same sizes.
         self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get("convert", {})
         self.baseline_path = options.read_path(config, "baseline", Path)
+        self.report = options.read_path(config, "json", Path)
+        self.page = options.read_path(config, "html", Path)
+        self._require_own_files()
         self.toolchain = Toolchain(self._options())
         self.opsets = options.read(config, "opsets", parsing.opsets)
         self.exporters = options.read(config, "exporter", parsing.exporters) or ("legacy",)
@@ -49,12 +56,22 @@ class Run:
             self.toolchain.targets |= {target.name: target for target in added}
         require_known("target", self.toolchain.options.targets, self.toolchain.targets)
         self.requested = options.read(config, "device", parsing.devices)
-        self.report = options.read_path(config, "json", parsing.writable_file)
-        self.page = options.read_path(config, "html", parsing.writable_file)
         self.heartbeat = Heartbeat(terminal)
         self.without_cuda: list[str] = []
         if options.read(config, "paddle-python", str):
             self.toolchain.installed(self.toolchain.options.paddle_python)
+
+    def _require_own_files(self) -> None:
+        """Nothing that this run writes at its end may land on a file that is not its own."""
+        destination.require_distinct(
+            {
+                "--convert-baseline": self.baseline_path,
+                "--convert-json": self.report,
+                "--convert-html": self.page,
+            }
+        )
+        options.read_path(self.config, "json", document.FILE.require_free)
+        options.read_path(self.config, "html", html.FILE.require_free)
 
     def _options(self) -> Options:
         given, path, baseline = options.engine_options(self.config), self.baseline_path, None
@@ -69,8 +86,11 @@ class Run:
             from pytest_convert.gate.baseline import Baseline
 
             if given.update_baseline:
-                parsing.writable_file(path)
-            elif not path.exists():
+                if files.is_stream(_BASELINE.require_free(path)):
+                    raise UsageError(f"{path} cannot be read back: name a file for the baseline")
+                # Read what will be replaced: "absent/../file" names a file but cannot be opened.
+                path = self.baseline_path = Path(os.path.realpath(path))
+            elif not os.path.exists(path):
                 raise UsageError(f"no baseline at {path}: write one with --convert-update-baseline")
             baseline = Baseline.read(path) if path.exists() else Baseline(seed or 0)
             if seed not in (None, baseline.seed):

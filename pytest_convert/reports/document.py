@@ -9,20 +9,33 @@ from typing import Any
 
 from pytest_convert import files
 from pytest_convert.errors import UsageError
+from pytest_convert.reports import destination, shape
 
 FORMAT = 1
 Document = Mapping[str, Any]
+
+
+def is_report(path: Path) -> bool:
+    """A baseline has the same keys, but for `exit_status`."""
+    saved = files.json_or_none(path)
+    keys = {"format", "seed", "versions", "cells", "exit_status"}
+    return isinstance(saved, dict) and saved.keys() >= keys
+
+
+FILE = destination.Kind("a JSON report", is_report)
 
 
 def write(path: Path, document: Document) -> None:
     """One cell to a line: as easy to search as an indented file, and many times quicker."""
     cells = ",\n".join(map(json.dumps, document["cells"]))
     head = json.dumps({key: value for key, value in document.items() if key != "cells"})
-    files.write_text(path, f'{head[:-1]}, "cells": [\n{cells}\n]}}\n')
+    FILE.write(path, f'{head[:-1]}, "cells": [\n{cells}\n]}}\n')
 
 
 def read(path: Path) -> dict[str, Any]:
     document = files.read_json(path, "report", FORMAT)
-    if not {"seed", "versions", "cells", "exit_status"} <= document.keys():
-        raise UsageError(f"{path} is not a report: write one with --convert-json")
+    if fault := shape.first_fault(document):
+        raise UsageError(
+            f"{path} is not a report, or is damaged: {fault}. Write one with --convert-json"
+        )
     return document

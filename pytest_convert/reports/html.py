@@ -6,10 +6,21 @@ import itertools
 from collections.abc import Iterator, Mapping
 from html import escape
 from importlib import resources
+from pathlib import Path
 
-from pytest_convert.reports import changes, plots, table
+from pytest_convert.reports import changes, destination, plots, table
 from pytest_convert.reports.document import Document
 from pytest_convert.results import UNEXPECTED
+
+_OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Conversions</title>'
+
+
+def is_page(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING.encode()
+
+
+FILE = destination.Kind("an HTML report", is_page)
 
 
 def render(legs: Mapping[str, Document]) -> str:
@@ -21,7 +32,7 @@ def render(legs: Mapping[str, Document]) -> str:
         f'<b class="{s}">{len(list(group))} {s}</b>' for s, group in itertools.groupby(statuses)
     )
     parts = [
-        '<!doctype html><html lang="en"><meta charset="utf-8"><title>Conversions</title>',
+        _OPENING,
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         f"<style>{style}</style><h1>Conversions</h1><p>{' '.join(counts)}</p>",
         *(line for leg, document in legs.items() for line in _leg(leg, document)),

@@ -5,10 +5,24 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from html import escape
+from pathlib import Path
 
 from pytest_convert.reports import changes, table
 from pytest_convert.reports.document import Document
 from pytest_convert.results import UNEXPECTED
+
+_START = b"| test |"
+_WHOLE = re.compile(
+    r"(\|.*\|\n)+\n(- \+\d+ repaired with .*\n)*(- (.*: )?seed \d+; .*\n(  - .*\n)*)+"
+)
+
+
+def is_table(path: Path) -> bool:
+    """Whether the file is what `render` gives and no more. Users write pages around the table."""
+    with path.open("rb") as file:
+        if file.read(len(_START)) != _START:
+            return False
+    return _WHOLE.fullmatch(path.read_text(encoding="utf-8", errors="replace")) is not None
 
 
 def text(raw: str) -> str:

@@ -1,0 +1,47 @@
+"""Where a report may be written: over nothing, or over an earlier one of its kind."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from pytest_convert import files, parsing
+from pytest_convert.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Kind:
+    title: str
+    wrote: Callable[[Path], bool]
+    """Whether a file's content shows that it is one of these."""
+
+    def require_free(self, path: Path) -> Path:
+        try:
+            if files.is_stream(path):
+                return path
+            # Writing goes to the real path, and "absent/../file" does not exist until then.
+            real = parsing.writable_file(Path(os.path.realpath(path)))
+            empty = not real.exists() or (real.is_file() and real.stat().st_size == 0)
+            if not empty and not (real.is_file() and self.wrote(real)):
+                raise UsageError(
+                    f"{path} is not {self.title} that pytest-convert wrote, so it is left as it "
+                    "is: name another file, or delete it"
+                )
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from None
+        return path
+
+    def write(self, path: Path, text: str) -> None:
+        files.write_text(self.require_free(path), text)
+
+
+def require_distinct(paths: Mapping[str, Path | None]) -> None:
+    """`paths` maps options to their files, which need not exist yet."""
+    places = {option: os.path.realpath(path) for option, path in paths.items() if path}
+    for first, second in itertools.combinations(places, 2):
+        path = paths[first]
+        if path and places[first] == places[second] and not files.is_stream(path):
+            raise UsageError(f"{first} and {second} both name {path}: give each its own file")
