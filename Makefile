@@ -1,6 +1,8 @@
 # Each target makes the environment that it needs. ARGS goes to pytest.
 PYTHON ?= python3
 PYTHON310 ?= python3.10
+# New releases drop old Pythons, so the newest packages need the newest Python that Paddle supports.
+PYTHON_LATEST ?= python3.13
 # Paddle 3's GPU build is on Paddle's own index. Pick the one for your CUDA version.
 PADDLE_GPU ?= paddlepaddle-gpu==3.3.1 --extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/
 BIN := .venv/bin
@@ -67,7 +69,7 @@ leg-oldest: .venv-oldest/ready
 	$(call gate,.venv-oldest,oldest)
 
 leg-latest leg-prerelease: leg-%:
-	$(PYTHON) -m venv .venv-$*
+	$(PYTHON_LATEST) -m venv --clear .venv-$*
 	.venv-$*/bin/pip install -q --upgrade $(if $(filter prerelease,$*),--pre) $(FRAMEWORKS) -e ".[cpu]"
 	$(call gate,.venv-$*,pinned)
 

@@ -19,7 +19,13 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        leg: [pinned, oldest, latest, prerelease]
+        # The newest packages need the newest Python that Paddle supports: the Makefile's
+        # PYTHON_LATEST.
+        include:
+          - { leg: pinned, python: "3.11" }
+          - { leg: oldest, python: "3.10" }
+          - { leg: latest, python: "3.13" }
+          - { leg: prerelease, python: "3.13" }
     env:
       LEG: ${{ matrix.leg }}
     steps:
@@ -28,7 +34,7 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-python@v6
         with:
-          python-version: ${{ matrix.leg == 'oldest' && '3.10' || '3.11' }}
+          python-version: ${{ matrix.python }}
       - run: make "leg-$LEG"
       - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}

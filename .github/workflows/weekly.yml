@@ -29,3 +29,16 @@ jobs:
             3.10
             3.11
       - run: make "$TARGET"
+
+  # constraints.txt has pins of its own for the oldest Python that the README promises.
+  oldest-python:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.10"
+      - run: make zoo
