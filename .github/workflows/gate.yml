@@ -7,6 +7,9 @@ on:
     - cron: "17 3 * * 1"
   # Every pull request, Dependabot's among them: a required check has to run on all of them.
   pull_request:
+  # The GPU leg sees a change once it is merged.
+  push:
+    branches: [main]
   workflow_dispatch:
 
 permissions:
@@ -44,8 +47,11 @@ jobs:
 
   cuda:
     # Set the repository variable GPU_RUNNER to a GPU runner's label to turn this on.
-    # A fork's code does not get to run on that machine.
-    if: ${{ vars.GPU_RUNNER != '' && !github.event.pull_request.head.repo.fork }}
+    # It runs only what is on main. That alone does not protect the runner: a pull request runs its
+    # own copy of this file, and can delete the condition. So put the runner in a runner group whose
+    # workflow access is limited to OWNER/REPO/.github/workflows/gate.yml@refs/heads/main.
+    # docs/gate.md says what to do where GitHub does not offer that setting.
+    if: ${{ vars.GPU_RUNNER != '' && github.ref == 'refs/heads/main' }}
     runs-on: ${{ vars.GPU_RUNNER }}
     timeout-minutes: 60
     steps:
