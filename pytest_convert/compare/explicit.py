@@ -30,14 +30,20 @@ class Explicit:
                 if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
                     raise UsageError(f"`{label}` must be a finite number, 0 or more: {number!r}")
 
+    def of(self, output: str, values: Array) -> tuple[float | None, float | None]:
+        """An output's `atol` and `rtol`. A bare number covers only the float outputs."""
+
+        def number(stated: Stated) -> float | None:
+            if isinstance(stated, Mapping):
+                stated = {str(key): each for key, each in stated.items()}.get(output)
+            elif values.dtype.kind != "f":
+                return None
+            return None if stated is None else float(stated)
+
+        return number(self.atol), number(self.rtol)
+
     def allowance(self, output: str, values: Array) -> Array | None:
-        """A bare number covers the float outputs. An integer output must be named."""
-        atol, rtol = (
-            {str(key): number for key, number in stated.items()}.get(output)
-            if isinstance(stated, Mapping)
-            else (stated if values.dtype.kind == "f" else None)
-            for stated in (self.atol, self.rtol)
-        )
+        atol, rtol = self.of(output, values)
         if atol is None and rtol is None:
             return None
         magnitude = np.nan_to_num(np.abs(values.astype(np.float64)), posinf=0)

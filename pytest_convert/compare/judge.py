@@ -11,10 +11,13 @@ from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.compare import rows, ties
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
-from pytest_convert.compare.witness import Evaluate, Witness
+from pytest_convert.compare.witness import MOST_RUNS, Evaluate, Witness
 from pytest_convert.reference import Evaluation
 from pytest_convert.results import Stage
 from pytest_convert.spec.tensor import Array, Arrays
+
+_RUNS_FOR_NOISE = 4
+"""Enough where the model makes no decision, which only some runs would flip."""
 
 
 class Expected:
@@ -25,13 +28,13 @@ class Expected:
     ) -> None:
         """There is one of `judges` for each of `outputs`."""
         self.arrays, self.outputs = arrays, outputs
-        self._judges, self._evaluate = judges, evaluate
+        self.judges, self._evaluate = judges, evaluate
         self._own = Witness(evaluate, Variant(), Evaluation(outputs))
 
     def judge(self, outputs: Sequence[Array], hasty: bool = False) -> Verdict:
         if len(outputs) != len(self.outputs):
             return self._miscounted(outputs)
-        if not self._judges[0].survey.ranks:
+        if not self.judges[0].survey.ranks:
             return self._against(self._own, outputs, hasty)
         if not self._misses(self._own.evaluation, outputs):
             verdict = self._against(self._own, outputs, hasty)
@@ -49,13 +52,21 @@ class Expected:
 
     def margin(self, outputs: Sequence[Array]) -> float:
         """The largest share of its tolerance that a passing output used."""
-        return max(judge.margin(self._own, outputs[judge.index]) for judge in self._judges)
+        return max(judge.margin(self._own, outputs[judge.index]) for judge in self.judges)
+
+    def noise(self, index: int) -> Array:
+        """How far legal evaluations move each element of an output."""
+        judge = self.judges[index]
+        witness = self._own.narrowed(judge.narrow)
+        while witness.runs < (MOST_RUNS if judge.survey.decides else _RUNS_FOR_NOISE):
+            witness.run_again()
+        return witness.spreads[index].gap
 
     def compare_rerun(self, outputs: Sequence[Array]) -> Verdict:
         """Judge the reference against itself."""
         if len(outputs) != len(self.outputs):
             return self._miscounted(outputs)
-        pairs = zip(self._judges, self.outputs, outputs, strict=True)
+        pairs = zip(self.judges, self.outputs, outputs, strict=True)
         return _combined([judge.compare_rerun(want, got) for judge, want, got in pairs])
 
     def _against(
@@ -67,7 +78,7 @@ class Expected:
 
         verdicts = list(found)
         # A wrong shape or dtype says more than wrong values in another output, so it comes first.
-        for judge in sorted(self._judges, key=fits):
+        for judge in sorted(self.judges, key=fits):
             if any(verdict.wrong for verdict in verdicts):
                 break
             verdicts.append(judge.judge(witness, outputs[judge.index], hasty))
@@ -80,7 +91,7 @@ class Expected:
         choices = ties.shown(self._ranked, outputs)
         for choice in choices:
             if reason := ties.impossible(choice, self._ranked.rankings[choice.ranking]):
-                name = self._judges[choice.output].name
+                name = self.judges[choice.output].name
                 cause = f"output {name} holds indices that no order gives: {reason}"
                 return self._own, [Verdict(Stage.VALUES, cause, math.inf, math.inf, choice.output)]
         witness = ties.follow(self._evaluate, choices, lambda other: self._misses(other, outputs))
@@ -88,7 +99,7 @@ class Expected:
             return self._own, []
         verdicts = []
         for place, choice in enumerate(choices, len(outputs)):
-            judge = self._judges[choice.output]
+            judge = self.judges[choice.output]
             want, got = self.outputs[choice.output], outputs[choice.output]
             wrong, undecided = self._misplaced(witness, place, choice.ranking, judge)
             if wrong.any():
@@ -107,7 +118,7 @@ class Expected:
             return None
         tied = any(ranking.open for ranking in evaluation.rankings)
         guessed = Witness(self._evaluate, variant, evaluation, tied)
-        judge = max(self._judges, key=lambda judge: judge.narrow is not None)
+        judge = max(self.judges, key=lambda judge: judge.narrow is not None)
         wrong, undecided = self._misplaced(guessed, len(guessed.spreads) - 1, number, judge)
         return None if wrong.any() or undecided.any() else guessed
 
@@ -124,11 +135,11 @@ class Expected:
         return self._evaluate(Variant())
 
     def _misses(self, evaluation: Evaluation, outputs: Sequence[Array]) -> int:
-        pairs = zip(self._judges, evaluation.outputs, outputs, strict=False)
+        pairs = zip(self.judges, evaluation.outputs, outputs, strict=False)
         return sum(judge.misses(want, got) for judge, want, got in pairs)
 
     def _miscounted(self, outputs: Sequence[Array]) -> Verdict:
-        title, count = self._judges[0].reference, len(self.outputs)
+        title, count = self.judges[0].reference, len(self.outputs)
         return Verdict(Stage.SHAPE, f"{len(outputs)} outputs, where {title} has {count}")
 
 

@@ -57,7 +57,7 @@ class Output:
         if not want.size:
             return Verdict()
 
-        error, floor = difference(want, got), self._floor(want)
+        error, floor = difference(want, got), self.floor(want)
         over = np.asarray(error > floor)
         if not over.any():
             return _passing(error, floor)
@@ -90,7 +90,7 @@ class Output:
         want = witness.evaluation.outputs[self.index]
         if want.dtype.kind != "f" or want.shape != got.shape or not want.size:
             return 0.0
-        error, allowed = difference(want, got), self._floor(want)
+        error, allowed = difference(want, got), self.floor(want)
         close = np.asarray(error > _CLOSE * allowed)
         if close.any() and self._stated(want) is None:
             witness = witness.narrowed(self.narrow)
@@ -158,7 +158,8 @@ class Output:
         noise = _ROUNDINGS_OF_AN_OP * formats.FORMATS[format].rounding * np.abs(values)
         return np.asarray(np.fmax(_CLEARLY * tolerance.floor(values.ravel(), format), noise))
 
-    def _floor(self, want: Array) -> Array:
+    def floor(self, want: Array) -> Array:
+        """The error that each element may have without its noise being measured."""
         if (stated := self._stated(want)) is not None:
             return stated
         return tolerance.floor(want, formats.coarsest([want.dtype.name, self.narrow]), self.usual)

@@ -77,7 +77,7 @@ class Course:
                 yield case
 
         live = [trial for trial in trials if not trial.failed]
-        run_cases(self._oracle, live, wanted(itertools.chain(first, self._again())))
+        run_cases(self._oracle, live, wanted(itertools.chain(first, self.cases())))
         self._least = 0
         for trial in trials:
             if not trial.verdicts:
@@ -105,11 +105,12 @@ class Course:
     def glance(self) -> Course:
         """Its first two inputs: enough to rule a target out, but never to pass it."""
         short = copy.copy(self)
-        short._cases, short._least = itertools.islice(self._again(), 2), 0
+        short._cases, short._least = itertools.islice(self.cases(), 2), 0
         short._response, short._passed = None, set()
         return short
 
-    def _again(self) -> Iterator[Case]:
+    def cases(self) -> Iterator[Case]:
+        """Its inputs, from the first."""
         self._cases, cases = itertools.tee(self._cases)
         return cases
 
