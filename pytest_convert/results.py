@@ -65,18 +65,28 @@ class Kind(_Word):
 
     BROKE = "broke"
     WORSE = "worse"
+    ALTERED = "altered"
     NEW_FAILURE = "new failure"
     NEEDS_REPAIR = "needs repair"
     REFERENCE_MOVED = "reference moved"
     MISSING = "missing"
+    WEAKER = "weaker"
+    HEAVIER = "heavier"
     FIXED = "fixed"
+    BETTER = "better"
     MOVED = "moved"
     NOT_COMPARED = "reference not compared"
     NEW = "new"
 
     @property
     def regression(self) -> bool:
-        return self not in (Kind.FIXED, Kind.MOVED, Kind.NOT_COMPARED, Kind.NEW)
+        """Whether it fails the run."""
+        return self not in (Kind.FIXED, Kind.BETTER, Kind.MOVED, Kind.NOT_COMPARED, Kind.NEW)
+
+    @property
+    def fails_its_test(self) -> bool:
+        """A weaker check and a heavier graph fail the run, but say nothing of the outputs."""
+        return self.regression and self not in (Kind.WEAKER, Kind.HEAVIER)
 
 
 @dataclass(frozen=True)
@@ -209,7 +219,9 @@ class Result:
 
     @property
     def regressions(self) -> list[Change]:
-        return [change for change in self.changes if change.kind.regression and not self.accepted]
+        if self.accepted:
+            return []
+        return [change for change in self.changes if change.kind.fails_its_test]
 
     @property
     def outcomes(self) -> Mapping[str, Outcome]:

@@ -37,7 +37,7 @@ def check(job: Job, subject: Subject) -> Result:
             cell.progress(f"diagnosing {name}'s failure")
             inquiry = Inquiry(job, subject, course, target, trials.get(name), failures)
             diagnosis = Diagnosis()
-            if not gate.unchanged(name, failures[name]):
+            if not gate.history(name).unchanged(failures[name]):
                 diagnosis = diagnose(inquiry, outcomes.values())
             outcomes[name] = failed(inquiry, diagnosis)
 
@@ -86,7 +86,8 @@ def _failures(
             if (verdict := trial.verdicts[first]).undecided:
                 failures[name] = Failure(first, verdict, repairs=trial.session.artifact.repairs)
             else:
-                failures[name] = gate.known(name, trial) or smallest(trial, course.space, first)
+                recorded = gate.history(name).known(trial)
+                failures[name] = recorded or smallest(trial, course.space, first)
     if failures:
         files.require_room(job.cell.folder)
     course.remember(failure.case for failure in failures.values())

@@ -152,7 +152,7 @@ def test_a_baseline_as_windows_saves_it(gated):
     [
         ('{"format": 1, "seed": 0, "cel', "is truncated"),
         ('{\n<<<<<<< HEAD\n"seed": 1\n=======\n"seed": 2\n>>>>>>> other\n}', "merge conflict"),
-        ('{"format": 2}', "newer format 2"),
+        ('{"format": 3}', "newer format 3"),
         ('{"format": 1, "cells": [{}]}', "is damaged"),
     ],
 )

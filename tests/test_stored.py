@@ -1,5 +1,6 @@
 """What a release wrote for `stored/suite.py` opens whole. These files are never written again."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,24 @@ def test_a_baseline_of_format_1(project):
         ORT, f"--convert-baseline={STORED / 'baseline-1.json'}", "--rootdir=."
     ).assert_outcomes(passed=1, xfailed=1)
     assert (project.report["gate"]["compared"], project.report["gate"]["changes"]) == (2, [])
+
+
+def test_an_update_keeps_all_of_format_1_and_completes_it(project):
+    shutil.copy(STORED / "suite.py", project.path / "test_it.py")
+    path = Path(shutil.copy(STORED / "baseline-1.json", project.path))
+    gate = ORT, f"--convert-baseline={path}", "--rootdir=."
+    old = json.loads(path.read_text())
+    project.run(*gate).stdout.fnmatch_lines(["To also gate each failure's extent*"])
+    assert project.run(*gate, "--convert-update-baseline").ret == 0
+    new = json.loads(path.read_text())
+    assert new["format"] == 2
+    for before, after in zip(old["cells"], new["cells"], strict=True):
+        assert (
+            before.pop("targets")["onnxruntime"].items() <= after["targets"]["onnxruntime"].items()
+        )
+        assert before.items() <= after.items()
+    assert project.run(*gate).ret == 0
+    assert project.report["gate"]["incomplete"] == 0
 
 
 def test_a_report_of_format_1(capsys):

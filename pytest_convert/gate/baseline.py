@@ -3,18 +3,27 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from pytest_convert import files
 from pytest_convert.errors import UsageError
+from pytest_convert.gate.cost import Cost
+from pytest_convert.gate.extent import Extent
+from pytest_convert.gate.strength import Strength
 from pytest_convert.results import Point, Stage
 
-FORMAT = 1
+FORMAT = 2
 Key = tuple[str, str | None]
-"""A cell's test id, and its name."""
+"""A cell's test id, as `plain_id` gives it, and its name."""
+
+
+def plain_id(test_id: str) -> str:
+    """A legacy cell's id names its exporter only in a run of both. It is one cell either way."""
+    return re.sub(r"(?<=[\[-])(legacy-)+(?=opset\d+-)", "", test_id)
 
 
 @dataclass(frozen=True)
@@ -27,6 +36,7 @@ class Record:
     """Those that it cannot do without."""
     failing: Point | None = None
     passing: tuple[Point, ...] = ()
+    extent: Extent | None = None
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Record:
@@ -38,7 +48,12 @@ class Record:
             tuple(saved["repairs"]),
             saved["failing"] and Point(**saved["failing"]),
             tuple(Point(**point) for point in saved["passing"]),
+            saved["extent"] and Extent.from_json(saved["extent"]),
         )
+
+    def to_json(self) -> dict[str, Any]:
+        plain = asdict(replace(self, extent=None))
+        return {**plain, "extent": self.extent and self.extent.to_json()}
 
 
 @dataclass(frozen=True)
@@ -50,15 +65,39 @@ class Entry:
     reference: Mapping[str, Any]
     """A fingerprint of the reference's weights, inputs and outputs."""
     targets: Mapping[str, Record]
+    strength: Strength | None = None
+    cost: Cost | None = None
+    exporter: str | None = None
+    """The one that its test is parametrized by, if any."""
+    marks: Sequence[str] | None = None
+    """The names of its test's markers, which tell whether `-m` would select it."""
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Entry:
-        targets = {name: Record.from_json(record) for name, record in saved["targets"].items()}
-        return cls(**{**saved, "targets": targets})
+        parsed = {
+            "targets": {name: Record.from_json(each) for name, each in saved["targets"].items()},
+            "strength": saved["strength"] and Strength.from_json(saved["strength"]),
+            "cost": saved["cost"] and Cost(**saved["cost"]),
+        }
+        return cls(**{**saved, **parsed})
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "targets": {name: self.targets[name].to_json() for name in sorted(self.targets)},
+            "strength": self.strength and self.strength.to_json(),
+            "cost": self.cost and asdict(self.cost),
+        }
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it holds all that the gate compares."""
+        failures = [record for record in self.targets.values() if record.failing]
+        return self.strength is not None and all(record.extent for record in failures)
 
     @property
     def key(self) -> Key:
-        return self.id, self.name
+        return plain_id(self.id), self.name
 
 
 @dataclass(frozen=True)
@@ -66,18 +105,41 @@ class Baseline:
     seed: int
     versions: Mapping[str, str] = field(default_factory=dict)
     cells: Mapping[Key, Entry] = field(default_factory=dict)
+    configured: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """The targets, opsets, devices and exporters that the project's configuration selects."""
 
     @classmethod
     def read(cls, path: Path) -> Baseline:
         saved = files.read_json(path, "baseline", FORMAT)
         try:
-            entries = map(Entry.from_json, saved["cells"])
-            return cls(int(saved["seed"]), dict(saved["versions"]), {e.key: e for e in entries})
+            if saved["format"] == 1:
+                saved = _from_format_1(saved)
+            cells = {entry.key: entry for entry in map(Entry.from_json, saved["cells"])}
+            configured = {name: list(values) for name, values in saved["configured"].items()}
+            return cls(int(saved["seed"]), dict(saved["versions"]), cells, configured)
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise UsageError(f"{path} is not a baseline, or is damaged: {error!r}") from None
 
     def write(self, path: Path) -> None:
         keys = sorted(self.cells, key=lambda key: (key[0], key[1] or ""))
-        cells = [asdict(self.cells[key]) for key in keys]
-        saved = {"format": FORMAT, "seed": self.seed, "versions": self.versions, "cells": cells}
+        saved = {
+            "format": FORMAT,
+            "seed": self.seed,
+            "versions": self.versions,
+            "configured": dict(sorted(self.configured.items())),
+            "cells": [self.cells[key].to_json() for key in keys],
+        }
         files.write_text(path, json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
+
+
+def _from_format_1(saved: Mapping[str, Any]) -> dict[str, Any]:
+    """What it did not record is left empty, and is filled in by the next update."""
+    cells = []
+    for cell in saved["cells"]:
+        exporter = None
+        if found := re.search(r"[\[-](dynamo-)?opset\d+-", cell["id"]):
+            exporter = "dynamo" if found[1] else "legacy"
+        targets = {name: {**record, "extent": None} for name, record in cell["targets"].items()}
+        added = {"strength": None, "cost": None, "exporter": exporter, "marks": None}
+        cells.append({**cell, **added, "targets": targets})
+    return {**saved, "configured": {}, "cells": cells}

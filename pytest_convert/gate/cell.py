@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from pytest_convert.diagnose.cures import Repairs
 from pytest_convert.gate import fingerprint
-from pytest_convert.gate.baseline import Entry, Record
+from pytest_convert.gate.baseline import Entry, Record, plain_id
+from pytest_convert.gate.cost import Cost
+from pytest_convert.gate.history import History
+from pytest_convert.gate.strength import Strength, weakenings
+from pytest_convert.graph import Graph
 from pytest_convert.job import Job
-from pytest_convert.oracle import Oracle
-from pytest_convert.results import Change, Kind, Outcome, Point, Result, Status, format_sizes
+from pytest_convert.results import Change, Kind, Outcome, Result, Status
 from pytest_convert.search.course import Course
-from pytest_convert.search.shrink import Failure
 from pytest_convert.search.trial import Trial
-from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
-from pytest_convert.targets.session import Session
-
-_PASSING_KEPT = 6
-_REPEATS = 3
 
 
 class Gate:
@@ -31,154 +26,107 @@ class Gate:
         self._job, self._subject, self._course = job, subject, course
         baseline = job.toolchain.options.baseline
         self._active = baseline is not None
-        self._entry = baseline.cells.get((job.cell.id, job.cell.name)) if baseline else None
+        self._updating = job.toolchain.options.update_baseline
+        key = plain_id(job.cell.id), job.cell.name
+        self._entry = baseline.cells.get(key) if baseline else None
         self._before: Mapping[str, Record] = self._entry.targets if self._entry else {}
 
+    def history(self, target: str) -> History:
+        return History(self._job, self._subject, self._course, target, self._before.get(target))
+
     def replay(self, trials: Iterable[Trial]) -> None:
-        """Recorded sizes come first, so "fixed" never means that it looked elsewhere."""
         for trial in trials:
-            if before := self._before.get(trial.session.target.name):
-                for case in self._cases([*before.passing, before.failing]):
-                    trial.check(case)
-
-    def known(self, name: str, trial: Trial) -> Failure | None:
-        """The recorded failure, if it is the first. It needs no shrinking."""
-        case, before = trial.first_failure, self._before.get(name)
-        if case is None or before is None or [case] != self._cases([before.failing]):
-            return None
-        verdict = trial.verdicts[case]
-        # A runtime that corrupts its heap fails by the heap's layout, which forked workers share.
-        for _ in range(0 if verdict.hung else _REPEATS):
-            if verdict.stage != before.stage:
-                old = trial.session
-                with contextlib.closing(old.target.server(old.device).twin()) as server:
-                    new = Session(old.target, old.artifact, old.device, old.settings, server)
-                    again = Trial(trial.oracle, new).repeat(case)
-                    new.close()
-                verdict = verdict if again.ok else again
-        return Failure(case, verdict, repairs=trial.session.artifact.repairs)
-
-    def unchanged(self, name: str, failure: Failure) -> bool:
-        before = self._before.get(name)
-        if before is None or before.stage != failure.verdict.stage:
-            return False
-        return failure.case is None or [failure.case] == self._cases([before.failing])
+            self.history(trial.session.target.name).replay(trial)
 
     def judge(self, result: Result, trials: Mapping[str, Trial]) -> Result:
         if not self._active:
             return result
-        reference, changes = self._reference(self._subject.oracle)
-        outcomes, records = {}, dict(self._before)
+        oracle, old = self._subject.oracle, self._entry
+        reference, of_reference = self._reference()
+        strength = Strength.of(oracle, self._job.examples, sum(1 for _ in self._course.cases()))
+        cost = self._cost()
+        changes = self._with_cost(of_reference, cost, reference)
+        weaker = list(weakenings(old.strength, strength, oracle)) if old and old.strength else []
+        changes += [Change(Kind.WEAKER, None, how) for how in weaker]
+
+        records, outcomes = dict(self._before), {}
+        is_same_check = not of_reference and old is not None and old.strength == strength
+        if not is_same_check:  # For a target that does not run now, it would be of another check.
+            records = {name: replace(record, extent=None) for name, record in records.items()}
         for name, outcome in result.targets.items():
-            record = self._record(name, outcome, trials.get(name))
-            found = list(self._changes(name, outcome, record, trials.get(name)))
-            # An entry that still holds stays as it is, so that an update leaves no diff.
-            records[name] = record if found or name not in records else records[name]
-            regressed = any(change.kind.regression for change in found)
-            outcomes[name] = self._accept(outcome, regressed)
-            changes += found
-        entry = Entry(
-            result.id,
-            result.name,
-            result.opset,
-            result.device,
-            reference,
-            dict(sorted(records.items())),
-        )
-        accepted = self._job.toolchain.options.update_baseline
+            history, trial = self.history(name), trials.get(name)
+            record = history.record(outcome, trial)
+            change = history.change(outcome, record, trial)
+            is_settled = change is not None and change.kind.fails_its_test
+            if trial and outcome.stage and not is_settled and self._has_same_dims():
+                change = _graver(change, history.change_of_extent(trial, not of_reference))
+            # A record that still holds stays as it is, so that an update leaves no diff.
+            if change or not is_same_check or (record.failing and not records[name].extent):
+                records[name] = record
+                if self._updating:
+                    records[name] = history.with_extent(record, outcome, trial)
+            outcomes[name] = self._accept(outcome, change)
+            # Under a weaker check, what looks better may just be out of sight.
+            if change and not (weaker and change.kind in (Kind.FIXED, Kind.BETTER, Kind.MOVED)):
+                changes.append(change)
+
+        test = old.id if old else result.id
+        entry = Entry(test, result.name, result.opset, result.device, reference, records)
         return replace(
-            result, targets=outcomes, changes=tuple(changes), accepted=accepted, entry=asdict(entry)
+            result,
+            targets=outcomes,
+            changes=tuple(changes),
+            accepted=self._updating,
+            entry=replace(entry, strength=strength, cost=cost).to_json(),
         )
 
-    def _accept(self, outcome: Outcome, regressed: bool) -> Outcome:
-        if outcome.status is Status.XPASSED:
+    def _has_same_dims(self) -> bool:
+        strength = self._entry.strength if self._entry else None
+        return strength is not None and strength.dims.keys() == self._course.space.dims.keys()
+
+    def _accept(self, outcome: Outcome, change: Change | None) -> Outcome:
+        if outcome.status in (Status.PASSED, Status.XPASSED):
             return replace(outcome, status=Status.PASSED)
-        if outcome.status is Status.PASSED:
-            return outcome
-        if regressed and not self._job.toolchain.options.update_baseline:
+        if change and change.kind.fails_its_test and not self._updating:
             return replace(outcome, status=Status.FAILED, reason=None)
-        marked = outcome.status is Status.XFAILED
-        return (
-            outcome if marked else replace(outcome, status=Status.XFAILED, reason="in the baseline")
-        )
+        if outcome.status is Status.XFAILED:
+            return outcome
+        return replace(outcome, status=Status.XFAILED, reason="in the baseline")
 
-    def _reference(self, oracle: Oracle) -> tuple[Mapping[str, Any], list[Change]]:
+    def _reference(self) -> tuple[Mapping[str, Any], Change | None]:
+        oracle = self._subject.oracle
         now = fingerprint.take(oracle)
         if self._entry is None:
-            return now, []
+            return now, None
         if part := fingerprint.incomparable(self._entry.reference, now):
-            return now, [Change(Kind.NOT_COMPARED, None, f"the reference's {part} changed")]
+            return now, Change(Kind.NOT_COMPARED, None, f"the reference's {part} changed")
         if how := fingerprint.moved(oracle, self._entry.reference):
-            return now, [Change(Kind.REFERENCE_MOVED, None, how)]
-        return self._entry.reference, []
+            return now, Change(Kind.REFERENCE_MOVED, None, how)
+        return self._entry.reference, None
 
-    def _record(self, name: str, outcome: Outcome, trial: Trial | None) -> Record:
-        if outcome.stage is None:
-            return Record("passed", repairs=self._needed(name, outcome.repairs))
-        record = Record("failed", str(outcome.stage), outcome.repairs)
-        if trial is None or outcome.sizes is None:
-            return record
-        record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))
-        if outcome.flaky or any(verdict.died for verdict in trial.verdicts.values()):
-            return record  # A damaged process passes and fails by chance.
-        passing = [case for case in self._course.bounds if trial.check(case).ok]
-        passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
-        kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
-        return replace(record, passing=tuple(Point(c.sizes, c.draw, c.sample) for c in kept))
+    def _cost(self) -> Cost | None:
+        graph, oracle = self._subject.graph, self._subject.oracle
+        if not isinstance(graph, Graph):
+            return None
+        example = oracle.signature.example
+        return Cost.of(self._job, graph, example.sizes, oracle.arrays(example))
 
-    def _needed(self, name: str, applied: tuple[str, ...]) -> tuple[str, ...]:
-        """A repair is applied wherever it fits. What matters is whether the model needs it."""
-        repairs = Repairs(self._job, self._subject, self._course, name)
-        before = self._before.get(name)
-        if before and before.status == "passed" and not self._job.toolchain.options.update_baseline:
-            if set(applied) <= set(before.repairs):
-                return applied
-            if repairs.pass_with(before.repairs):
-                return before.repairs
-        return repairs.fewest(applied)
+    def _with_cost(
+        self, of_reference: Change | None, cost: Cost | None, reference: Mapping[str, Any]
+    ) -> list[Change]:
+        """The change of the reference, if any, and whether the graph got much heavier."""
+        old, changes = self._entry, [of_reference] if of_reference else []
+        if old is None or old.cost is None or cost is None:
+            return changes
+        if not (growth := "; ".join(cost.growth(old.cost))):
+            return changes
+        if old.reference.get("weights") == reference["weights"]:
+            return [*changes, Change(Kind.HEAVIER, None, growth)]
+        # With other weights it may be a larger model, and no fault of the export.
+        return [replace(change, text=f"{change.text}, and {growth}") for change in changes]
 
-    def _changes(
-        self, name: str, outcome: Outcome, now: Record, trial: Trial | None
-    ) -> Iterator[Change]:
-        before = self._before.get(name)
-        where = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
-        fails = f"fails at stage {outcome.stage}{where}: {outcome.cause}"
-        if before is None:
-            failed = outcome.status is Status.FAILED
-            yield Change(
-                Kind.NEW_FAILURE if failed else Kind.NEW, name, fails if now.stage else "passes"
-            )
-        elif before.status != now.status:
-            fixed = f"passes; it failed at stage {before.stage}"
-            yield Change(Kind.BROKE, name, fails) if now.stage else Change(Kind.FIXED, name, fixed)
-        elif before.stage != now.stage:
-            yield Change(Kind.WORSE, name, f"failed at stage {before.stage}, and now {fails}")
-        elif trial and (lost := [c for c in self._cases(before.passing) if not trial.check(c).ok]):
-            yield Change(
-                Kind.WORSE,
-                name,
-                f"now also fails at {format_sizes(lost[0].sizes) or 'other values'}",
-            )
-        elif (
-            before.failing
-            and trial
-            and all(trial.check(c).ok for c in self._cases([before.failing]))
-        ):
-            yield Change(Kind.MOVED, name, f"passes where it failed, but still {fails}")
-        elif not now.stage and (more := [r for r in now.repairs if r not in before.repairs]):
-            yield Change(Kind.NEEDS_REPAIR, name, f"passes only with {', '.join(more)}")
-        elif not now.stage and (fewer := [r for r in before.repairs if r not in now.repairs]):
-            yield Change(Kind.FIXED, name, f"no longer needs {', '.join(fewer)}")
 
-    def _cases(self, points: Iterable[Point | None]) -> list[Case]:
-        """The recorded inputs that the test still declares."""
-        seed, space = self._job.toolchain.options.seed, self._course.space
-        samples, cases = self._subject.oracle.signature.sample_cases, []
-        for point in filter(None, points):
-            if point.sample is not None:
-                cases += [case for case in samples if case.sample == point.sample]
-            elif space.allows(point.sizes):  # In the test's order: a formatter may sort the file.
-                cases.append(
-                    Case.at({dim: point.sizes[dim] for dim in space.dims}, seed, point.draw)
-                )
-        return cases
+def _graver(first: Change | None, second: Change | None) -> Change | None:
+    if second and (first is None or second.kind.regression):
+        return second
+    return first

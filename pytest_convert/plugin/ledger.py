@@ -21,6 +21,9 @@ class Ledger:
 
 
 LEDGER = pytest.StashKey[Ledger]()
+COLLECTED = pytest.StashKey[list[str]]()
+"""Under a baseline, the id of every test, before any is deselected."""
+COLLECTED_KEY = "convert_collected"
 
 
 def parameters(item: pytest.Item) -> Mapping[str, Any]:
@@ -33,6 +36,13 @@ def unjudged(item: pytest.Item, status: Status, message: str, name: str | None =
     outcomes = dict.fromkeys(targets, Outcome(status=status, message=message))
     opset, device = (parameters(item).get(key) for key in ("convert_opset", "convert_device"))
     return Result(item.nodeid, name, opset, device or "cpu", outcomes)
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if item.config.stash[RUN].baseline_path is not None:
+        collected = item.config.stash.setdefault(COLLECTED, [])
+        collected.append(item.nodeid)
+        getattr(item.config, "workeroutput", {})[COLLECTED_KEY] = collected
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -58,9 +68,20 @@ def pytest_runtest_makereport(
     # Only plain data reaches xdist's controller.
     place = {"file": item.location[0], "line": (item.location[1] or 0) + 1}
     cells = [{**result.to_json(), **place} for result in results]
+    for cell in cells:
+        if cell["entry"]:
+            cell["entry"] |= _selectors(item)
     item.user_properties += [pair for result in results for pair in _properties(result)]
     vars(report)["convert"] = {"cells": cells, "dims": sorted(ledger.dims)}
     return report
+
+
+def _selectors(item: pytest.Item) -> dict[str, Any]:
+    """What a baseline needs to tell whether a later run would select a test that is gone."""
+    given, exporter = parameters(item), None
+    if "convert_opset" in given:
+        exporter = given.get("convert_exporter", "legacy")
+    return {"exporter": exporter, "marks": sorted({mark.name for mark in item.iter_markers()})}
 
 
 def _properties(result: Result) -> Iterator[tuple[str, str]]:

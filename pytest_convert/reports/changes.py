@@ -28,4 +28,6 @@ def lines(gate: Mapping[str, Any]) -> Iterator[Entry]:
     verdict = f"{count or 'No'} regression{'s' * (count != 1)}"
     verdict += f" in {compared} cell{'s' * (compared != 1)} compared"
     verdict += f"; {rest} in the baseline did not run." if rest else "."
+    if others := gate.get("targets_not_run"):
+        verdict += printable(f" It also has targets that did not run: {', '.join(others)}.")
     yield Entry(verdict, "failed" if count else "passed")

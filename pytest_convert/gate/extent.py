@@ -1,0 +1,173 @@
+"""The extent of a known failure: on which inputs each output is off, and by how much.
+
+An ordinary run stops at a target's first failure. Under a baseline the target goes on through the
+whole course, and each answer gets a *reading*. `regression.py` holds later runs to those readings.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pytest_convert.compare.judge import Expected
+from pytest_convert.errors import StageError
+from pytest_convert.gate import distance
+from pytest_convert.gate.distance import Distance
+from pytest_convert.results import Point, Stage
+from pytest_convert.search.trial import Answer, Trial
+from pytest_convert.spec.signature import Case
+
+_PROFILED = 8
+"""The failing inputs whose profiles are kept. The bounds and the extreme scales come first."""
+_MOST_CRASHES = 8
+"""Each costs a new process and a load. A hang costs a whole time limit, so one is the last."""
+_CLEAR_PASS = 0.5
+"""The share of its least tolerance within which an output counts as not off at all."""
+_STAGES = (Stage.VALUES, Stage.DTYPE, Stage.SHAPE, Stage.RUN)
+"""From the mildest."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One output on one input."""
+
+    stage: Stage = Stage.VALUES
+    error: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str) -> Reading:
+        return cls(Stage(text)) if text in _STAGES else cls(error=float(text))
+
+    def __str__(self) -> str:
+        return f"{self.error:.1g}" if self.stage is Stage.VALUES else str(self.stage)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return _STAGES.index(self.stage), self.error
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Inputs are named by `label`, and the outputs are in the reference's order."""
+
+    readings: Mapping[str, tuple[Reading, ...]]
+    profiles: Mapping[str, tuple[str | None, ...]]
+    steady: bool
+    """False where the runtime crashed, hung or was flaky. A damaged process fails by chance."""
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Extent:
+        readings = {}
+        for found, labels in saved["readings"].items():
+            for name in labels.split():
+                point_of(name)
+                readings[name] = tuple(map(Reading.parse, found.split()))
+        profiles = {name: tuple(packed) for name, packed in saved["profiles"].items()}
+        for packed in profiles.values():
+            list(map(distance.unpack, filter(None, packed)))
+        return cls(readings, profiles, bool(saved["steady"]))
+
+    def to_json(self) -> dict[str, Any]:
+        alike: dict[str, list[str]] = {}
+        for name in sorted(self.readings):
+            alike.setdefault(" ".join(map(str, self.readings[name])), []).append(name)
+        return {
+            "readings": {found: " ".join(alike[found]) for found in sorted(alike)},
+            "profiles": {name: list(self.profiles[name]) for name in sorted(self.profiles)},
+            "steady": self.steady,
+        }
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A target's answer to one input, beside the reference's."""
+
+    case: Case
+    expected: Expected
+    answer: Answer
+
+    def distance(self, index: int) -> Distance | None:
+        """None where the target did not give that output."""
+        wanted = self.expected.outputs
+        if isinstance(self.answer, StageError) or len(self.answer) != len(wanted):
+            return None
+        return Distance.of(self.expected.judges[index], wanted[index], self.answer[index])
+
+    def reading(self, index: int) -> Reading:
+        if isinstance(self.answer, StageError):
+            return Reading(Stage.RUN)
+        if (found := self.distance(index)) is None:
+            return Reading(Stage.SHAPE)
+        judge, want = self.expected.judges[index], self.expected.outputs[index]
+        if (mismatch := judge.mismatch(want, self.answer[index])) is not None:
+            assert mismatch.stage is not None
+            return Reading(mismatch.stage)
+        if not want.size or (found.gap <= _CLEAR_PASS * judge.floor(want)).all():
+            return Reading()
+        return Reading(error=found.worst)
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:
+        return tuple(self.reading(index) for index in range(len(self.expected.outputs)))
+
+    @property
+    def broke_down(self) -> bool:
+        return isinstance(self.answer, StageError) and (self.answer.died or self.answer.hung)
+
+
+def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Probe]:
+    """Run the target on each input, starting in a new process, until it has crashed too often."""
+    trial.session.close()
+    crashes = 0
+    for case in cases:
+        if case in trial.verdicts and trial.verdicts[case].hung:
+            continue
+        collect = trial.submit(case)
+        expected, answer = trial.oracle.expected(case), collect()
+        if expected is not None:
+            yield Probe(case, expected, answer)
+        if isinstance(answer, StageError):
+            crashes += answer.died or answer.stage is Stage.LOAD
+            if answer.hung or crashes == _MOST_CRASHES:
+                return
+
+
+def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
+    readings: dict[str, tuple[Reading, ...]] = {}
+    profiles: dict[str, tuple[str | None, ...]] = {}
+    steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())
+    for probe in probes(trial, cases):
+        name = label(probe.case)
+        readings[name] = probe.readings
+        steady &= not probe.broke_down
+        if len(profiles) < _PROFILED and any(packed := _profiles(probe, readings[name])):
+            profiles[name] = packed
+    return Extent(readings, profiles, steady)
+
+
+def _profiles(probe: Probe, readings: Sequence[Reading]) -> tuple[str | None, ...]:
+    """Those of the outputs that are visibly wrong. For any other, its reading says enough."""
+    packed: list[str | None] = []
+    for index, reading in enumerate(readings):
+        found = None if reading == Reading() else probe.distance(index)
+        if found is not None and (reading.stage is not Stage.VALUES or found.profile.any()):
+            packed.append(distance.pack(found.profile))
+        else:
+            packed.append(None)
+    return tuple(packed)
+
+
+def label(case: Case) -> str:
+    """`3x17/0` is draw 0 at those sizes, with the dims in alphabetical order. `s2` is a sample."""
+    if case.sample is not None:
+        return f"s{case.sample}"
+    return f"{'x'.join(str(size) for _, size in sorted(case.point))}/{case.draw}"
+
+
+def point_of(name: str, dims: Iterable[str] = ()) -> Point:
+    if name.startswith("s"):
+        return Point({}, sample=int(name[1:]))
+    sizes, draw = name.split("/")
+    numbers = [int(size) for size in sizes.split("x") if size]
+    return Point(dict(zip(sorted(dims), numbers, strict=False)), int(draw))

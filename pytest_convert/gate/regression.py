@@ -1,0 +1,193 @@
+"""Whether a known failure has grown, by holding the target to the extent that was recorded.
+
+A reading that differs from the recorded one is only a suspicion, which costs nothing to raise. It
+counts once three things hold: the judge finds that output wrong, the difference is more than the
+model's rounding noise explains, and a new process gives it again.
+"""
+
+from __future__ import annotations
+
+import heapq
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from pytest_convert.compare.verdict import Verdict
+from pytest_convert.errors import StageError
+from pytest_convert.gate import distance
+from pytest_convert.gate.distance import Distance
+from pytest_convert.gate.extent import Extent, Probe, Reading, label, point_of, probes
+from pytest_convert.results import Kind, Sizes, Stage
+from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import Array, at
+
+_GROWTH = 3
+"""How many times its recorded error an output may reach. A record holds one digit of it."""
+_LOOSE_GROWTH = 100
+"""The same, where the record is of other weights or of a neighbouring input."""
+_NEIGHBOURS = 4
+_NOISE_OF_BOTH = 2
+"""The recorded run had its rounding noise, and so has this one."""
+Found = tuple[Kind, str]
+
+
+@dataclass
+class Regression:
+    trial: Trial
+    before: Extent
+    same_reference: bool
+    """Whether the weights and inputs are those that were recorded."""
+    _compared: int = field(default=0, init=False)
+    _doubtful: list[Case] = field(default_factory=list, init=False)
+    """Inputs that got worse in a way that may be chance, unless it is so for most."""
+    _improved: Found | None = field(default=None, init=False)
+
+    def find(self, cases: Iterable[Case]) -> Found | None:
+        """The first regression on these inputs, or else an improvement."""
+        for probe in probes(self.trial, filter(self._is_worth_a_run, cases)):
+            if found := self._compare(probe):
+                return found
+        if 2 * len(self._doubtful) > self._compared:
+            where = _where(self._doubtful[0])
+            return Kind.WORSE, f"now also fails on most other inputs, first{where}"
+        return self._improved
+
+    def _is_worth_a_run(self, case: Case) -> bool:
+        if self.before.steady:
+            return True
+        recorded = self.before.readings.get(label(case))
+        return recorded is not None and Reading(Stage.RUN) not in recorded
+
+    def _compare(self, probe: Probe) -> Found | None:
+        name = label(probe.case)
+        is_exact = self.same_reference and name in self.before.readings
+        recorded = self.before.readings.get(name) or self._of_neighbours(probe.case)
+        profiles = self.before.profiles.get(name, ()) if is_exact else ()
+        self._compared += 1
+        for index, (old, new) in enumerate(zip(recorded, probe.readings, strict=False)):
+            growth = _GROWTH if is_exact else _LOOSE_GROWTH
+            packed = profiles[index] if index < len(profiles) else None
+            if _has_grown(old, new, growth):
+                found = self._grown(probe, index, old, growth)
+            elif old.stage is new.stage and packed is not None:
+                found = self._altered(probe, index, old, distance.unpack(packed))
+            else:
+                found = None
+            if found or probe.case in self._doubtful:
+                return found
+            if is_exact and self.before.steady and _has_shrunk(probe, index, old, new):
+                self._improved = Kind.BETTER, f"{_output(probe, index)} is less wrong"
+        return None
+
+    def _of_neighbours(self, case: Case) -> Sequence[Reading]:
+        """For an input that the baseline never saw, the worst readings of those nearest to it."""
+        points = {name: point_of(name, case.sizes) for name in self.before.readings}
+
+        def nearest(draw: int) -> list[str]:
+            alike = [
+                n for n, point in points.items() if point.sample is None and point.draw == draw
+            ]
+            return heapq.nsmallest(_NEIGHBOURS, alike, key=lambda n: _apart(points[n].sizes, case))
+
+        names = nearest(case.draw)
+        if len(names) < _NEIGHBOURS:
+            names += nearest(0)
+        columns = zip(*(self.before.readings[name] for name in names), strict=False)
+        return [max(column, key=lambda reading: reading.rank) for column in columns]
+
+    def _grown(self, probe: Probe, index: int, old: Reading, growth: float) -> Found | None:
+        verdict, new = _verdict(probe, index), probe.reading(index)
+        if verdict.ok:
+            return None
+        if verdict.undecided or (new.stage is Stage.RUN and not self.before.steady):
+            self._doubtful.append(probe.case)
+            return None
+        found = probe.distance(index)
+        if old.error and new.stage is Stage.VALUES:
+            assert found is not None
+            if found.beyond(_noise(probe, index, found)).worst <= growth * old.error:
+                return None
+        if not self._repeats(probe, index, exactly=old != Reading()):
+            return None
+        if old == Reading() or new.stage is not Stage.VALUES:
+            return Kind.WORSE, f"now also fails{_where(probe.case)}: {verdict.cause}"
+        return Kind.WORSE, (
+            f"{_output(probe, index)} was off by up to {old} of its scale, and is now off by {new}"
+        )
+
+    def _altered(self, probe: Probe, index: int, old: Reading, profile: Array) -> Found | None:
+        """Whether an output that is about as far off as it was now holds other values."""
+        if (found := probe.distance(index)) is None or _is_alike(found.profile, profile):
+            return None
+        if not _verdict(probe, index).wrong:
+            return None
+        noise = _noise(probe, index, found)
+        further = distance.exceeds(found.beyond(noise).profile, profile)
+        nearer = distance.exceeds(profile, found.widened(noise).profile)
+        is_mending = old.stage is Stage.VALUES and _GROWTH * found.worst < 2 * old.error
+        if (further or (nearer and not is_mending)) and self._repeats(probe, index, exactly=True):
+            return Kind.ALTERED, f"{_output(probe, index)} is still wrong, but has other values"
+        return None
+
+    def _repeats(self, probe: Probe, index: int, exactly: bool) -> bool:
+        """A runtime that reads memory which it never set is wrong by another amount each time."""
+        again = next(probes(self.trial, [probe.case]), None)
+        if again is None or again.reading(index).stage is not probe.reading(index).stage:
+            return False
+        first, second = probe.distance(index), again.distance(index)
+        if first is None or second is None or (self.before.steady and not exactly):
+            return _verdict(again, index).wrong
+        return _is_alike(first.profile, second.profile)
+
+
+def _apart(sizes: Sizes, case: Case) -> float:
+    return sum(abs(math.log1p(sizes.get(dim, 0)) - math.log1p(size)) for dim, size in case.point)
+
+
+def _has_grown(old: Reading, new: Reading, growth: float) -> bool:
+    return new.rank > (old.rank[0], growth * old.error)
+
+
+def _has_shrunk(probe: Probe, index: int, old: Reading, new: Reading) -> bool:
+    """Errors too small to see are left out, since they come and go with the machine."""
+    found = probe.distance(index)
+    if old.stage is Stage.VALUES and (found is None or old.error < found.step / 2):
+        return False
+    return _has_grown(new, old, _GROWTH)
+
+
+def _is_alike(one: Array, other: Array) -> bool:
+    return not distance.exceeds(one, other) and not distance.exceeds(other, one)
+
+
+def _verdict(probe: Probe, index: int) -> Verdict:
+    """The verdict on one output. Any other that is wrong is replaced by the reference's."""
+    if isinstance(probe.answer, StageError):
+        return Verdict.of(probe.answer)
+    outputs, wanted = list(probe.answer), probe.expected.outputs
+    while True:
+        verdict = probe.expected.judge(outputs)
+        other = verdict.output
+        if verdict.ok or other is None or other == index:
+            return verdict
+        if outputs[other] is wanted[other]:
+            return Verdict()
+        outputs[other] = wanted[other]
+
+
+def _noise(probe: Probe, index: int, found: Distance) -> Array:
+    noise = _NOISE_OF_BOTH * probe.expected.noise(index)
+    return noise if noise.shape == found.gap.shape else np.asarray(noise.max(initial=0))
+
+
+def _output(probe: Probe, index: int) -> str:
+    return f"output {probe.expected.judges[index].name}{_where(probe.case)}"
+
+
+def _where(case: Case) -> str:
+    if case.sample is not None:
+        return f" on sample {case.sample}"
+    return f"{at(case.sizes)} on draw {case.draw}" if case.draw else at(case.sizes)

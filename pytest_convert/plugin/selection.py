@@ -1,0 +1,90 @@
+"""What a run selects, asked of a baseline's entry whose test may no longer exist."""
+
+from __future__ import annotations
+
+import fnmatch
+import os
+import re
+import shlex
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+import pytest
+from _pytest.mark.expression import Expression
+
+from pytest_convert.gate.baseline import Entry
+from pytest_convert.plugin.run import Run
+
+
+def selects(run: Run, entry: Entry, finished: Collection[str]) -> bool:
+    config = run.config
+    if run.opsets and entry.opset and entry.opset not in run.opsets:
+        return False
+    if entry.device not in run.devices or entry.exporter not in (None, *run.exporters):
+        return False
+    if config.getoption("lf", None):  # It leaves whole files uncollected.
+        return False
+    if entry.id.startswith(tuple(config.option.deselect or ())) or _is_ignored(config, entry):
+        return False
+    return _is_in_arguments(config, entry, finished) and _matches_expressions(config, entry)
+
+
+def configured(run: Run) -> dict[str, Sequence[str]]:
+    """What the project selects. An option that is typed makes a partial run, and is left out."""
+    words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *run.config.invocation_params.args]
+    typed = " ".join(map(str, words))
+    values = {
+        "targets": run.toolchain.options.targets,
+        "opsets": run.opsets,
+        "device": run.requested or ["cpu"],
+        "exporter": run.exporters,
+    }
+    return {
+        f"convert_{name}": [str(value) for value in selected]
+        for name, selected in values.items()
+        if selected and not re.search(rf"(--convert-|--|convert_){name}\b", typed)
+    }
+
+
+def _file(config: pytest.Config, entry: Entry) -> Path:
+    return (config.rootpath / entry.id.partition("::")[0]).resolve()
+
+
+def _is_ignored(config: pytest.Config, entry: Entry) -> bool:
+    here, file = config.invocation_params.dir.resolve(), _file(config, entry)
+    if any(file.is_relative_to((here / path).resolve()) for path in config.option.ignore or ()):
+        return True
+    patterns = [os.path.abspath(here / pattern) for pattern in config.option.ignore_glob or ()]
+    places = [file, *file.parents]
+    return any(fnmatch.fnmatch(str(place), pattern) for place in places for pattern in patterns)
+
+
+def _is_in_arguments(config: pytest.Config, entry: Entry, finished: Collection[str]) -> bool:
+    file, _, test = entry.id.partition("::")
+    if config.option.pyargs:
+        return any(other.partition("::")[0] == file for other in finished)
+    typed = config.args_source is pytest.Config.ArgsSource.ARGS
+    if not typed and config.invocation_params.dir == config.rootpath:
+        return True
+    for argument in config.args:
+        path, _, name = argument.partition("::")
+        place = (config.invocation_params.dir / path).resolve()
+        is_named = not name or test == name or test.startswith((f"{name}::", f"{name}["))
+        if is_named and _file(config, entry).is_relative_to(place):
+            return True
+    return False
+
+
+def _matches_expressions(config: pytest.Config, entry: Entry) -> bool:
+    """`-m` and `-k`. An entry that was written without its markers is taken to have none."""
+    marks = entry.marks or ()
+    keywords = [word.lower() for word in (entry.id, *marks)]
+
+    def has_mark(name: str, /, **_: object) -> bool:
+        return name in marks
+
+    def has_keyword(name: str, /, **_: object) -> bool:
+        return any(name.lower() in keyword for keyword in keywords)
+
+    asked = ((config.option.markexpr, has_mark), (config.option.keyword.strip(), has_keyword))
+    return all(Expression.compile(text).evaluate(matcher) for text, matcher in asked if text)
