@@ -12,7 +12,7 @@ import onnx
 import onnx.parser
 import pytest
 
-from benchmarks.verdicts import faults, mutants, sound
+from benchmarks.verdicts import faults, gated, mutants, sound
 from benchmarks.verdicts.domain import Array, Domain, Floats, between
 from benchmarks.verdicts.evidence import Errors
 from benchmarks.verdicts.harness import Conversion, Harness
@@ -202,3 +202,12 @@ def test_every_mutant_is_caught(harness: Harness, name: str) -> None:
     verdicts = mutants.check_model(harness, MODELS[name], SEED, DTYPES)
     assert {verdict.dtype for verdict in verdicts} == set(DTYPES)
     assert [str(verdict) for verdict in verdicts if verdict.fate is not mutants.Fate.CAUGHT] == []
+
+
+@pytest.mark.parametrize("past", gated.PASTS)
+@pytest.mark.parametrize("name", ["gru", "hardswish"])
+def test_the_gate_shows_no_change_until_a_mutant_turns_it_red(harness, name, past):
+    verdicts = gated.check_model(harness, MODELS[name], SEED, ["float32"], past)
+    assert {verdict.past for verdict in verdicts} == {past}
+    assert len(verdicts) > 2
+    assert [str(verdict) for verdict in verdicts if not verdict.holds] == []

@@ -25,8 +25,8 @@ from pytest_convert import Status, UsageError
 from pytest_convert.results import Outcome, Stage
 
 LEAST_CAUGHT = 0.995
-_TARGET = "onnxruntime"
-_SETTINGS = {_TARGET: {"optimization": "none", "threads": 1}}
+TARGET = "onnxruntime"
+SETTINGS = {TARGET: {"optimization": "none", "threads": 1}}
 """As in the screening. The optimizer can undo a fault: it fuses a norm whose Pow is swapped."""
 
 
@@ -61,7 +61,7 @@ def check_model(harness: Harness, model: Model, seed: int, dtypes: Sequence[str]
         folder = Path(name)
         for dtype in model.dtypes:
             # A graph with a real fault would fail without the planted one.
-            if dtype not in dtypes or faults.listed(model.name, dtype, _TARGET):
+            if dtype not in dtypes or faults.listed(model.name, dtype, TARGET):
                 continue
             sound = Conversion.exported(model, dtype, folder)
             control = _Control(harness, sound)
@@ -74,8 +74,8 @@ def check_model(harness: Harness, model: Model, seed: int, dtypes: Sequence[str]
 
 
 def _check(harness: Harness, conversion: Conversion, options: dict[str, object]) -> Outcome:
-    result = harness.check(conversion, "file+module", [_TARGET], options, settings=_SETTINGS)
-    return result.targets[_TARGET]
+    result = harness.check(conversion, "file+module", [TARGET], options, settings=SETTINGS)
+    return result.targets[TARGET]
 
 
 class _Control:
