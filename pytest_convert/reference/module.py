@@ -16,6 +16,7 @@ from pytest_convert import naming, nest
 from pytest_convert.errors import UsageError, describe
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.module_variants import ModuleVariants
+from pytest_convert.reference.precision import full_float32
 from pytest_convert.reference.state import Snapshot
 from pytest_convert.spec.binding import Call
 from pytest_convert.spec.tensor import Array, Arrays, digest, to_array
@@ -49,26 +50,23 @@ class ModuleReference:
     def borrowed(self) -> Iterator[None]:
         """Eval mode and full precision. The model and torch are handed back as they came."""
         as_it_came = Snapshot(self.model)
-        cudnn, matmul, mha = torch.backends.cudnn, torch.backends.cuda.matmul, torch.backends.mha
-        flags = cudnn.allow_tf32, torch.get_float32_matmul_precision(), mha.get_fastpath_enabled()
-        threads = torch.get_num_threads()
+        mha = torch.backends.mha
+        fast_path, threads = mha.get_fastpath_enabled(), torch.get_num_threads()
         try:
             # The targets run meanwhile, and torch's threads spin while they wait for a core.
             torch.set_num_threads(max(1, min(threads, _own_cores() - 2)))
-            cudnn.allow_tf32 = matmul.allow_tf32 = False
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
             # What `torch.export` made has no modes: it stays in the one that it was made in.
             with contextlib.suppress(NotImplementedError):
                 self.model.eval()
             self._snapshot = Snapshot(self.model, as_it_came)
-            with torch.random.fork_rng([self._device] if self._device.type == "cuda" else []):
+            gpus = [self._device] if self._device.type == "cuda" else []
+            with full_float32(), torch.random.fork_rng(gpus):
                 yield
         finally:
             torch.set_num_threads(threads)
-            cudnn.allow_tf32 = flags[0]
-            torch.set_float32_matmul_precision(flags[1])
-            mha.set_fastpath_enabled(flags[2])
+            mha.set_fastpath_enabled(fast_path)
             self._snapshot = None
             as_it_came.restore(thorough=True)
 
