@@ -68,7 +68,7 @@ def require_known(kind: str, names: Iterable[object], known: Iterable[str]) -> N
     """Raise a usage error for the first name that is not one of `known`."""
     choices = list(known)
     for name in names:
-        if name not in choices:
+        if not isinstance(name, str) or name not in choices:
             advice = f"use one of {', '.join(choices)}" if choices else "there are none here"
             raise UsageError(f"unknown {kind} {name!r}: {advice}")
 

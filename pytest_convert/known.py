@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pytest_convert.errors import UsageError, require_known
+from pytest_convert.plain import plain
 from pytest_convert.results import Outcome, Stage, Status
 
 T = TypeVar("T", str, int)
@@ -20,7 +21,11 @@ def listed(value: T | Iterable[T] | None) -> tuple[T, ...]:
     """Users write one name or several, and both mean a list."""
     if value is None:
         return ()
-    return (value,) if isinstance(value, (str, int)) else tuple(value)
+    return (
+        (value,)
+        if isinstance(value, (str, int)) or not isinstance(value, Iterable)
+        else tuple(value)
+    )
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,12 @@ class KnownFailure:
     exporter: str | None = None
 
     def __post_init__(self) -> None:
+        for name in ("target", "stage", "opsets", "devices"):
+            value = plain(getattr(self, name))
+            is_several = isinstance(value, Iterable) and not isinstance(value, str)
+            object.__setattr__(self, name, tuple(map(plain, value)) if is_several else value)
+        if not isinstance(self.reason, str):
+            raise UsageError(f"convert_xfail takes its reason first, as text, not {self.reason!r}")
         require_known("stage", listed(self.stage), map(str, Stage))
         require_known("device", listed(self.devices), DEVICES)
         require_known("exporter", listed(self.exporter), EXPORTERS)
@@ -48,7 +59,7 @@ class KnownFailure:
         return (
             (self.opsets is None or opset in listed(self.opsets))
             and (self.devices is None or device in listed(self.devices))
-            and self.exporter in (None, exporter)
+            and (self.exporter is None or exporter in listed(self.exporter))
             and self._versions_match(versions)
         )
 
@@ -63,7 +74,7 @@ class KnownFailure:
             wanted = listed(self.versions)
         try:
             requirements = [Requirement(text) for text in wanted]
-        except InvalidRequirement:
+        except (InvalidRequirement, TypeError):
             requirements = []
         if len(requirements) != len(wanted) or not all(r.specifier for r in requirements):
             raise UsageError(

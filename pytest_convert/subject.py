@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -158,8 +159,10 @@ def _constant(name: str, array: Array) -> Tensor:
 
 
 @contextlib.contextmanager
-def from_file(job: Job, path: Path, arguments: FileArguments) -> Iterator[Subject]:
-    graph = onnx_file.read(path)
+def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subject]:
+    if not isinstance(path, (str, os.PathLike)):
+        raise UsageError(f"give the path of an ONNX file, not a {type(path).__name__}")
+    graph = onnx_file.read(Path(path))
     inputs = onnx_file.inputs(graph, declare(arguments.inputs))
     require_known("target in `artifacts`", arguments.artifacts, ["paddle"])
     artifacts = {

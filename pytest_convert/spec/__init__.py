@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from pytest_convert.errors import UsageError, require_known
+from pytest_convert.plain import is_whole, plain
 from pytest_convert.results import Sizes
 from pytest_convert.spec.expression import Expression
 
@@ -28,7 +28,9 @@ class Dim:
     multiple_of: int = 1
 
     def __post_init__(self) -> None:
-        if not all(isinstance(n, Integral) for n in (self.low, self.high, self.multiple_of)):
+        for name in ("low", "high", "multiple_of"):
+            object.__setattr__(self, name, plain(getattr(self, name)))
+        if not all(map(is_whole, (self.low, self.high, self.multiple_of))):
             raise UsageError(f"{self} must be made of whole numbers")
         if self.low < 0 or self.multiple_of < 1:
             raise UsageError(f"{self} needs low >= 0 and multiple_of >= 1")
@@ -61,7 +63,7 @@ class Input:
         dtype: Any = "int64",
     ) -> Input:
         """The lengths of a padded batch's rows; longest first if `sorted`."""
-        rows, longest = Expression.of(batch), Expression.of(max)
+        rows, longest, min = Expression.of(batch), Expression.of(max), _least(min)
 
         def make(rng: Generator, sizes: Sizes, earlier: Mapping[str, Any]) -> NDArray[Any]:
             lengths = _ragged(rng, (rows(sizes),), min, longest(sizes))
@@ -78,12 +80,22 @@ class Input:
         With "both", an input is padded on the right, on the left, or on either side row by row.
         """
         require_known("side", [side], get_args(Side))
+        shape, min = plain(shape), _least(min)
+        if not isinstance(shape, (tuple, list)) or not shape:
+            raise UsageError(f'a mask needs a shape such as ("batch", "seq"), not {shape!r}')
         axes = [Expression.of(axis) for axis in shape]
 
         def make(rng: Generator, sizes: Sizes, earlier: Mapping[str, Any]) -> NDArray[Any]:
             return padding_mask(rng, [axis(sizes) for axis in axes], min, side)
 
         return cls(shape, dtype, make=make)
+
+
+def _least(given: object) -> int:
+    least: int = plain(given)
+    if not is_whole(least) or least < 0:
+        raise UsageError(f"`min` must be a whole number, 0 or more, not {given!r}")
+    return least
 
 
 def padding_mask(rng: Generator, shape: Sequence[int], least: int, side: Side) -> NDArray[Any]:

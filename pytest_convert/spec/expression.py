@@ -6,9 +6,9 @@ import ast
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from numbers import Integral
 
 from pytest_convert.errors import UsageError
+from pytest_convert.plain import is_whole, plain
 from pytest_convert.results import Sizes, format_sizes
 
 _OPERATORS: dict[type[ast.operator], tuple[str, Callable[[int, int], int]]] = {
@@ -36,13 +36,13 @@ class Expression:
     def of(cls, value: object) -> Expression:
         if isinstance(value, Expression):
             return value
-        if isinstance(value, Integral):
-            number = int(value)
+        number = plain(value)
+        if is_whole(number):
             return cls(str(number), (), str(number), lambda sizes: number)
         try:
             if isinstance(value, str):
                 return _build(ast.parse(value.strip(), mode="eval").body)
-        except SyntaxError:
+        except (SyntaxError, ValueError):
             pass
         raise UsageError(
             f"cannot read the size {value!r}: write a whole number, a dim's name such as "

@@ -6,13 +6,12 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from pytest_convert import nest
-from pytest_convert.errors import UsageError, require_known
+from pytest_convert.errors import UsageError, describe, require_known
 from pytest_convert.results import Sizes
 from pytest_convert.spec import values, wording
 from pytest_convert.spec.space import Space
@@ -75,8 +74,6 @@ class Signature:
             raise UsageError(f"two inputs are named {twice[0]!r}: rename one")
         real = tuple(_sample(i, given, inputs) for i, given in enumerate(samples))
         held = dict(example or (real[0].sizes if real else {}))
-        if not all(isinstance(size, Integral) and size >= 0 for size in held.values()):
-            raise UsageError(f"`example` maps each dim to a whole number, not {example!r}")
         used = dict.fromkeys(dim for tensor in tensors for dim in tensor.dims)
         space = Space.declared(used, dims or {}, held, assume)
         fixed = [axis({}) for tensor in tensors for axis in tensor.axes if not axis.dims]
@@ -139,7 +136,7 @@ class Signature:
                         tensor, sizes, case.draw, self._exponent(case, tensor), rng
                     )
                 else:
-                    array = tensor.cast(tensor.make(rng, dict(sizes), dict(earlier)), "`make`")
+                    array = tensor.cast(_made(tensor, rng, sizes, earlier), "`make`")
                     if array.shape != tensor.shape(sizes):
                         raise UsageError(
                             f"`make` gives input {tensor.name!r} the shape {array.shape}"
@@ -168,6 +165,20 @@ class Signature:
         return values.exponent_of(case.draw, self.scalable.index(tensor.name))
 
 
+def _made(
+    tensor: Tensor, rng: np.random.Generator, sizes: Sizes, earlier: Mapping[str, Any]
+) -> Any:
+    assert tensor.make is not None
+    try:
+        return tensor.make(rng, dict(sizes), dict(earlier))
+    except UsageError:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"`make` of input {tensor.name!r} raised{at(sizes)}: {describe(error)}"
+        ) from None
+
+
 def _rng(case: Case, index: int) -> np.random.Generator:
     sizes = (size for _, size in sorted(case.point))
     return np.random.default_rng([case.seed, case.draw, *sizes, index])
@@ -181,8 +192,6 @@ def tensors_of(declared: Any) -> tuple[Tensor, ...]:
 
 def _sample(index: int, given: Mapping[str, Any], inputs: Mapping[str, Any]) -> Sample:
     origin = f"sample {index}"
-    if not isinstance(given, Mapping):
-        raise UsageError("`samples` is a list of dicts, each from input name to array or tensor")
     require_known(f"input in {origin}", given, inputs)
     arrays: Arrays = {}
     for name, declared in inputs.items():

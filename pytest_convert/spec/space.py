@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pytest_convert.errors import UsageError, require_known
+from pytest_convert.errors import UsageError, describe, require_known
 from pytest_convert.results import Sizes, format_sizes
 from pytest_convert.spec import Dim
 from pytest_convert.spec.region import Point, Region
@@ -37,7 +37,7 @@ class Space:
             held = example.get(name, DEFAULT_DIM.low)
             default = Dim(min(DEFAULT_DIM.low, held), max(DEFAULT_DIM.high, held))
             values[name] = _dim(name, dims.get(name, default)).values
-        return cls(values, assume)
+        return cls(values, assume and _reporting(assume))
 
     @property
     def count(self) -> int:
@@ -127,6 +127,17 @@ class Space:
         if self.assume is None:
             return choices[0]
         return max(choices, key=lambda s: (min([*s.values(), 2]), len(set(s.values()))))
+
+
+def _reporting(assume: Callable[[Sizes], bool]) -> Callable[[Sizes], bool]:
+    def allows(sizes: Sizes) -> bool:
+        try:
+            return bool(assume(sizes))
+        except Exception as error:
+            cause = describe(error)
+            raise UsageError(f"`assume` raised at {format_sizes(sizes)}: {cause}") from None
+
+    return allows
 
 
 def _dim(name: str, declared: Any) -> Dim:

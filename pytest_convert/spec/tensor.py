@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_convert.errors import UsageError
+from pytest_convert.errors import UsageError, describe
+from pytest_convert.plain import plain
 from pytest_convert.results import Sizes, format_sizes
 from pytest_convert.spec import Input, Make
 from pytest_convert.spec.expression import Expression
@@ -39,14 +40,18 @@ class Tensor:
     def declared(cls, name: str, declared: Any) -> Tensor:
         if is_shape(declared):
             declared = Input(declared)
-        if not isinstance(declared, Input) or not is_shape(declared.shape):
+        if not isinstance(declared, Input) or not is_shape(shape := plain(declared.shape)):
             raise UsageError(
                 f'input {name!r} must be a shape such as ("batch", 768), or an Input with one. '
                 "Pass example tensors in `args` or `samples`, and other values in `kwargs`"
             )
+        if declared.make is not None and not callable(declared.make):
+            raise UsageError(
+                f"`make` of input {name!r} must be a function, not {declared.make!r:.80}"
+            )
         return cls(
             name,
-            tuple(Expression.of(axis) for axis in declared.shape),
+            tuple(Expression.of(axis) for axis in shape),
             dtype_of(name, declared.dtype),
             _bound(declared.low),
             _bound(declared.high),
@@ -57,7 +62,7 @@ class Tensor:
     @classmethod
     def like(cls, name: str, value: Any, dynamic: Any = ()) -> Tensor:
         """An example tensor with its entry of `dynamic_axes`. Integers take its bounds."""
-        array = to_array(value)
+        array = to_array(value, f"input {name!r}")
         if not isinstance(dynamic, Mapping):
             dynamic = {axis: f"{name}_dynamic_axes_{i + 1}" for i, axis in enumerate(dynamic)}
         axes = [Expression.of(size) for size in array.shape]
@@ -125,7 +130,7 @@ class Tensor:
 
     def cast(self, value: Any, origin: str) -> Array:
         """A user's array or tensor in this input's dtype, if that keeps its meaning."""
-        array = to_array(value)
+        array = to_array(value, f"input {self.name!r} in {origin}")
         with np.errstate(invalid="ignore"):
             cast = array.astype(self.dtype, order="C")
         if self.dtype.kind != "f" and not np.array_equal(cast, array):
@@ -161,7 +166,13 @@ def to_array(value: Any, name: str = "a tensor") -> Array:
     if hasattr(value, "detach"):
         dtype_of(name, value.dtype)
         value = value.detach().cpu().numpy()
-    return np.asarray(value)
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UsageError(f"{name} is no array: {describe(error)}") from None
+    if array.dtype.kind in "OSUMm":
+        raise UsageError(f"{name} must hold numbers, not {value!r:.80}")
+    return array
 
 
 def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
@@ -170,7 +181,7 @@ def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
         found: np.dtype[Any] = np.dtype(text[6:] if text.startswith("torch.") else dtype)
         if found.kind in "biuf":
             return found
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         pass
     raise UsageError(
         f"{name}: cannot check dtype {text}. Use float16, float32, float64, bool or an integer type"
@@ -178,7 +189,10 @@ def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
     )
 
 
-def _bound(value: object) -> Bound:
+def _bound(given: object) -> Bound:
+    value = plain(given)
+    if isinstance(value, float) and math.isnan(value):
+        raise UsageError("a bound cannot be NaN: leave it out, or give a number")
     if value is None or isinstance(value, int):
         return value
     if isinstance(value, Real):

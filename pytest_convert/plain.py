@@ -1,0 +1,31 @@
+"""numpy's and torch's numbers as Python's own, so that they go wherever a number goes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+_MOST_VALUES = 64
+"""A longer array is data, and no shape, range or list of names."""
+
+
+def plain(value: Any) -> Any:
+    """The same value with each scalar, short array and `torch.Size` in it made plain."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    if isinstance(value, tuple):
+        return tuple(plain(item) for item in value)
+    if hasattr(value, "tolist") and not isinstance(value, type):
+        shape = getattr(value, "shape", None)
+        if shape == ():
+            return value.tolist()
+        if shape is not None and len(shape) == 1 and shape[0] <= _MOST_VALUES:
+            return tuple(value.tolist())
+    return value
+
+
+def is_whole(value: object) -> bool:
+    """Whether a plain value is an integer that numpy can hold. `True` is none."""
+    return isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63
