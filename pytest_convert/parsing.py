@@ -12,6 +12,11 @@ from pytest_convert.known import DEVICES, EXPORTERS
 from pytest_convert.results import Sizes
 
 OPSETS = range(7, 21)
+"""Those that every supported torch exports. A newer torch's dynamo exporter goes further."""
+_LONGEST_NUMBER = 18
+"""More digits than these do not fit numpy's integers."""
+_LONGEST_WAIT = 1e6
+"""In seconds. `poll` takes no more than 2**31 milliseconds."""
 
 
 def words(text: str) -> list[str]:
@@ -34,7 +39,7 @@ def opsets(text: str) -> tuple[int, ...]:
     for word in words(re.sub(r"\s*-\s*", "-", text)):
         if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", word)):
             raise UsageError(f"cannot read the opset {word!r}: write it as 9,11 or 9-13")
-        low, high = require_opset(int(match[1])), require_opset(int(match[2] or match[1]))
+        low, high = require_opset(whole(match[1])), require_opset(whole(match[2] or match[1]))
         if low > high:
             raise UsageError(f"{word} is an empty range: write the lower opset first")
         found += range(low, high + 1)
@@ -42,8 +47,12 @@ def opsets(text: str) -> tuple[int, ...]:
 
 
 def require_opset(opset: object) -> int:
-    if not isinstance(opset, int) or opset not in OPSETS:
-        raise UsageError(f"unknown opset {opset!r}: torch exports {OPSETS[0]} to {OPSETS[-1]}")
+    if isinstance(opset, int) and opset in OPSETS:
+        return opset
+    from torch.onnx._constants import ONNX_MAX_OPSET
+
+    if not isinstance(opset, int) or not OPSETS[0] <= opset <= ONNX_MAX_OPSET:
+        raise UsageError(f"unknown opset {opset!r}: torch exports {OPSETS[0]} to {ONNX_MAX_OPSET}")
     return opset
 
 
@@ -53,19 +62,30 @@ def sizes(text: str) -> Sizes:
     ]
     if not all(pairs):
         raise UsageError(f"cannot read {text!r}: write it as batch=3,seq=17")
-    return {pair[1]: int(pair[2]) for pair in pairs if pair}
+    return {pair[1]: whole(pair[2]) for pair in pairs if pair}
 
 
 def whole(text: str) -> int:
     if not text.isdecimal():
         raise UsageError(f"give a whole number, 0 or more, not {text!r}")
+    if len(text) > _LONGEST_NUMBER:
+        raise UsageError(f"{text:.30} is too large: give at most {_LONGEST_NUMBER} digits")
     return int(text)
+
+
+def switch(text: str) -> bool:
+    """On or off, in any of the words that pytest takes for a boolean."""
+    if text.lower() in ("on", "true", "t", "yes", "y", "1"):
+        return True
+    if text.lower() in ("off", "false", "f", "no", "n", "0"):
+        return False
+    raise UsageError(f"unknown value {text!r}: use one of on, off")
 
 
 def seconds(text: str) -> float:
     try:
         if 0 < float(text) < math.inf:
-            return float(text)
+            return min(float(text), _LONGEST_WAIT)
     except ValueError:
         pass
     raise UsageError(f"give a number of seconds above 0, not {text!r}")

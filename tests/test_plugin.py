@@ -208,7 +208,7 @@ def test_a_short_options_value_is_not_taken_for_a_path(project):
 @pytest.mark.parametrize(
     ("option", "message"),
     [
-        ("--opsets=99", "unknown opset 99: torch exports 7 to 20"),
+        ("--opsets=99", "unknown opset 99: torch exports 7 to 2"),
         ("--opsets=nine", "write it as 9,11 or 9-13"),
         ("--opsets=11-9", "empty range"),
         ("--device=gpu", "unknown device 'gpu': use one of cpu, cuda, auto"),

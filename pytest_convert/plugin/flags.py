@@ -6,6 +6,8 @@ from collections.abc import Generator
 
 import pytest
 
+from pytest_convert.plugin import ini
+
 _SHORT = {"--opsets": "--convert-opsets", "--device": "--convert-device"}
 _OPTIONS = {
     "opsets": ("LIST", "opsets to export at, such as 9,11 or 9-13 (default: 15). Also --opsets"),
@@ -37,8 +39,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         parser.addini(key(name), text, default=None)
     text = "accept this run's outcomes, and write them to the baseline"
     group.addoption("--convert-update-baseline", action="store_true", help=text)
-    parser.addini("convert_update_baseline", text, "bool", False)
-    parser.addini("convert_zoo", "packages that hold zoo models", "args", ["models_zoo"])
+    parser.addini("convert_update_baseline", text, default=None)
+    parser.addini(
+        "convert_zoo", "packages that hold zoo models (default: models_zoo)", default=None
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -81,4 +85,5 @@ def key(name: str) -> str:
 
 def any_given(config: pytest.Config) -> bool:
     keys = [key(name) for name in (*_OPTIONS, "update-baseline")]
-    return any(config.getoption(k) not in (None, False) or config.getini(k) for k in keys)
+    typed = any(config.getoption(k) not in (None, False) for k in keys)
+    return typed or any(ini.raw(config, k) not in (None, "") for k in keys)

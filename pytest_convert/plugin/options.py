@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
@@ -12,8 +13,9 @@ from typing import TypeVar
 import pytest
 
 from pytest_convert import parsing, repairs
-from pytest_convert.errors import UsageError
+from pytest_convert.errors import UsageError, describe
 from pytest_convert.known import DEFAULT_TARGETS
+from pytest_convert.plugin import ini
 from pytest_convert.plugin.flags import key
 from pytest_convert.toolchain import Options
 
@@ -22,13 +24,18 @@ T = TypeVar("T")
 DEFAULT_OPSET = 15
 
 
-def read(config: pytest.Config, name: str, parse: Callable[[str], T]) -> T | None:
+def read(
+    config: pytest.Config,
+    name: str,
+    parse: Callable[[str], T],
+    spell: Callable[[object], str] = ini.text,
+) -> T | None:
     """An option's value from the command line, else from the ini file."""
-    text, origin = config.getoption(key(name)), f"--convert-{name}"
-    if text is None:
-        text, origin = config.getini(key(name)), key(name)
+    value, origin = config.getoption(key(name), None), f"--convert-{name}"
+    if value is None or value is False:
+        value, origin = ini.raw(config, key(name)), key(name)
     try:
-        return None if text is None else parse(str(text).strip())
+        return None if value is None else parse(spell(value).strip())
     except UsageError as error:
         raise UsageError(f"{origin}: {error}") from None
 
@@ -37,7 +44,22 @@ def read_path(config: pytest.Config, name: str, parse: Callable[[Path], T]) -> T
     """A path is relative to where it was written: the working folder, or the ini file's."""
     typed = config.getoption(key(name)) is not None
     base = config.invocation_params.dir if typed else config.rootpath
-    return read(config, name, lambda text: parse(base / os.path.expanduser(text)))
+
+    def located(text: str) -> T:
+        try:
+            path = base / os.path.expanduser(text)
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                path.stat()
+        except (OSError, ValueError) as error:  # Too long, a loop of links, or a null byte.
+            raise UsageError(f"cannot use the path {text!r:.80}: {describe(error)}") from None
+        return parse(path)
+
+    return read(config, name, located, ini.path_text)
+
+
+def zoo_packages(config: pytest.Config) -> list[str]:
+    listed = read(config, "zoo", lambda text: parsing.words(text) if text else [])
+    return ["models_zoo"] if listed is None else listed
 
 
 def engine_options(config: pytest.Config) -> Options:
@@ -53,15 +75,13 @@ def engine_options(config: pytest.Config) -> Options:
         keep=read_path(config, "keep", parsing.writable_folder),
         memory=(read(config, "max-input-mb", parsing.whole) or Options.memory >> 20) << 20,
         timeout=read(config, "timeout", parsing.seconds),
-        diagnosis=read(config, "diagnosis", lambda t: parsing.names("value", t, ("on", "off")))
-        != ("off",),
-        update_baseline=config.option.convert_update_baseline
-        or config.getini("convert_update_baseline"),
+        diagnosis=read(config, "diagnosis", parsing.switch) is not False,
+        update_baseline=read(config, "update-baseline", parsing.switch) is True,
     )
 
 
 def _interpreter(config: pytest.Config, name: str) -> str:
-    if not (text := read(config, name, str)):
+    if not (text := read(config, name, str, ini.path_text)):
         return sys.executable
     # Not resolved: a virtual environment's python is a link, and works only under its own name.
     found = read_path(config, name, str) if os.sep in text else shutil.which(text)

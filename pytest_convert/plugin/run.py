@@ -127,7 +127,7 @@ class Run:
 
     @cached_property
     def zoo(self) -> dict[str, zoo.ZooModel]:
-        return zoo.discover(self.config.getini("convert_zoo"))
+        return zoo.discover(options.zoo_packages(self.config))
 
     def require_own_options(self) -> None:
         """Another plugin's --device or --opsets must not leave these tests on the defaults."""
