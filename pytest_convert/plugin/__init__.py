@@ -105,6 +105,12 @@ def _has_converting_test(path: Path) -> bool:
     return False
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    """A unittest method never comes to `pytest_generate_tests`."""
+    if not set(__all__).isdisjoint(getattr(item, "fixturenames", ())):
+        activate(item.config)
+
+
 @pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not set(__all__).isdisjoint(metafunc.fixturenames):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -15,22 +14,31 @@ if TYPE_CHECKING:
     from pytest_convert.zoo import ZooModel
 
 
+def _value(request: pytest.FixtureRequest, fixture: str) -> Any:
+    __tracebackhide__ = True
+    if hasattr(request, "param"):
+        return request.param
+    from pytest_convert.plugin import cells
+
+    return cells.value_of(request, fixture)
+
+
 @pytest.fixture
 def convert_opset(request: pytest.FixtureRequest) -> int:
     """The opset that this cell exports at."""
-    return int(request.param)
+    return int(_value(request, "convert_opset"))
 
 
 @pytest.fixture
 def convert_device(request: pytest.FixtureRequest) -> str:
     """The device that this cell's targets run on: cpu or cuda."""
-    return str(request.param)
+    return str(_value(request, "convert_device"))
 
 
 @pytest.fixture
 def convert_exporter(request: pytest.FixtureRequest) -> str:
     """The exporter that this cell asks for: legacy or dynamo."""
-    return str(getattr(request, "param", "legacy"))
+    return str(_value(request, "convert_exporter"))
 
 
 @pytest.fixture
@@ -42,7 +50,7 @@ def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
     from pytest_convert.plugin.run import RUN
 
     cuda = parameters(request.node).get("convert_device") == "cuda" and torch.cuda.is_available()
-    model: ZooModel = request.param
+    model: ZooModel = _value(request, "zoo_model")
     return replace(model, device=request.config.stash[RUN].torch_gpu if cuda else "cpu")
 
 
@@ -51,9 +59,16 @@ def convert_roundtrip(
     request: pytest.FixtureRequest, convert_exporter: str, convert_opset: int, convert_device: str
 ) -> Iterator[Callable[..., Result]]:
     """Export a module, and check each target against it at generated sizes."""
+    from pytest_convert.plugin import cells
     from pytest_convert.plugin.caller import Caller
 
-    caller = Caller(request.node, convert_opset, convert_device, convert_exporter)
+    cells.enrol(request, "convert_roundtrip")
+    values = {
+        "convert_exporter": convert_exporter,
+        "convert_opset": convert_opset,
+        "convert_device": convert_device,
+    }
+    caller = Caller(request.node, list(cells.places(request.node, values)))
 
     def convert_roundtrip(model: Any, inputs: Any = None, **given: Any) -> Result:
         __tracebackhide__ = True
@@ -68,13 +83,16 @@ def convert_onnx(
     request: pytest.FixtureRequest, convert_device: str
 ) -> Iterator[Callable[..., Result]]:
     """Check each target on an existing .onnx file, at generated sizes."""
+    from pytest_convert.plugin import cells
     from pytest_convert.plugin.caller import Caller
 
-    caller = Caller(request.node, None, convert_device)
+    cells.enrol(request, "convert_onnx")
+    values = {"convert_device": convert_device}
+    caller = Caller(request.node, list(cells.places(request.node, values)))
 
     def convert_onnx(path: str | os.PathLike[str], **given: Any) -> Result:
         __tracebackhide__ = True
-        return caller.onnx(Path(path), given)
+        return caller.onnx(path, given)
 
     yield convert_onnx
     caller.close()
