@@ -13,9 +13,12 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.version import Version
 
+from pytest_convert import parsing
 from pytest_convert.errors import UsageError
 from pytest_convert.gate import upgrade
 from pytest_convert.reports import changes
+
+_ENVIRONMENTS = Path(".pytest_cache/d/convert/environments")
 
 
 def register(commands: Any) -> None:
@@ -32,9 +35,8 @@ def register(commands: Any) -> None:
         parser.add_argument(
             "--environments",
             type=Path,
-            default=Path(".pytest_cache/d/convert/environments"),
             metavar="DIR",
-            help="where environments are kept for reuse (default: %(default)s)",
+            help=f"where environments are kept for reuse (default: {_ENVIRONMENTS})",
         )
 
 
@@ -42,8 +44,11 @@ def register(commands: Any) -> None:
 def _suite(arguments: argparse.Namespace) -> Iterator[upgrade.Suite]:
     if "--convert-update-baseline" in arguments.pytest:
         raise UsageError("this command makes its own baseline: drop --convert-update-baseline")
+    # The default is not made yet: pytest adds its .gitignore only to a cache that it creates.
+    root = _ENVIRONMENTS.absolute()
+    if arguments.environments:
+        root = parsing.writable_folder(arguments.environments.absolute())
     with tempfile.TemporaryDirectory() as folder:
-        root = arguments.environments.absolute()
         yield upgrade.Suite(
             arguments.pytest, Path(folder), root, lambda s: print(s, file=sys.stderr)
         )
