@@ -23,7 +23,7 @@ class Tagger(nn.Module):
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Tensor:
         packed = pack_padded_sequence(
-            self.embedding(tokens), lengths.cpu(), batch_first=True, enforce_sorted=self.presorted
+            self.embedding(tokens), lengths.long(), batch_first=True, enforce_sorted=self.presorted
         )
         # Without total_length PyTorch trims to the longest row, and the exported graph does not.
         states, _ = pad_packed_sequence(

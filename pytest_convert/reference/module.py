@@ -15,6 +15,7 @@ import torch
 from pytest_convert import naming, nest
 from pytest_convert.errors import UsageError, describe
 from pytest_convert.reference import Rejected
+from pytest_convert.reference.input_devices import InputDevices
 from pytest_convert.reference.module_variants import ModuleVariants
 from pytest_convert.reference.precision import full_float32
 from pytest_convert.reference.state import Snapshot
@@ -45,6 +46,7 @@ class ModuleReference:
         self._snapshot: Snapshot | None = None
         weights = itertools.chain(model.parameters(), model.buffers())
         self._device = next((weight.device for weight in weights), torch.device("cpu"))
+        self._devices = InputDevices(call.tensors, self._device)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -82,7 +84,7 @@ class ModuleReference:
     def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
         """Copies, since a model may change its input in place."""
         return {
-            t.name: torch.tensor(arrays[t.name], device="cpu" if t.on_cpu else self._device)
+            t.name: torch.tensor(arrays[t.name], device=self._devices.of(t.name))
             for t in self.call.tensors
         }
 
@@ -108,8 +110,18 @@ class ModuleReference:
         """The outputs, computed inside each of `watch`. Raises `Rejected`."""
         snapshot = self._snapshot or Snapshot(self.model)
         is_first = not self.returned
+
+        def attempt() -> list[Array]:
+            try:
+                return self.run_on(arrays)
+            except Rejected:
+                snapshot.restore(thorough=is_first)
+                raise
+
+        if watch and is_first and self._device.type != "cpu":
+            self.run(arrays)  # A watcher serves for one attempt, so the inputs are placed first.
         try:
-            outputs = self.run_on(arrays, *watch)
+            outputs = self.run_on(arrays, *watch) if watch else self._devices.find(attempt)
         finally:
             changed = snapshot.restore(thorough=is_first)
         if changed and not watch:
