@@ -58,8 +58,8 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     np.savez(folder / "allowed.npz", *(_allowed(array) for array in wanted))
     case = {
         "runtime": target,
-        "device": "cpu" if exporter else job.cell.device,
-        "settings": UNOPTIMIZED if exporter else dict(job.settings(inquiry.target)),
+        "device": "cpu" if exporter or inquiry.trial is None else job.cell.device,
+        "settings": UNOPTIMIZED if exporter else _settings(inquiry),
         "inputs": inputs,
         "onnx_api": "onnx-api" in job.repairs,
         "fault": inquiry.failure.verdict.cause,
@@ -70,6 +70,13 @@ def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str |
     shutil.copyfile(Path(__file__).with_name("reproduce.py"), folder / "reproduce.py")
     assert job.kept is not None
     return str(job.kept / folder.name)
+
+
+def _settings(inquiry: Inquiry) -> dict[str, object]:
+    """Those that the failing session ran with, a repair's among them."""
+    if inquiry.trial is None:
+        return dict(inquiry.job.settings(inquiry.target))
+    return dict(inquiry.trial.session.settings)
 
 
 def _as_named_for_x2paddle(inquiry: Inquiry, graph: Graph) -> Graph:
