@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from pytest_convert.errors import SetupError, StageError
 from pytest_convert.results import Stage
 from pytest_convert.targets import Target
 from pytest_convert.workers.client import RemoteError
+from pytest_convert.workers.libraries import with_complaints
 
 
 def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
@@ -27,11 +28,22 @@ def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
 
 def _probe(target: Target) -> None:
     with contextlib.closing(target.server("cuda").fork()) as worker:
+        patience = target.toolchain.options.patience
         try:
-            patience = target.toolchain.options.patience
+            if clashing := worker.call(Stage.LOAD, patience, "cudnn.clashing"):
+                raise SetupError(_clash(target.python, clashing))
             worker.call(Stage.LOAD, patience, "session.probe_cuda", runtime=target.runtime)
         except RemoteError as error:
-            raise SetupError(target.explain(*error.chain[0])) from None
+            cause = target.explain(*error.chain[0])
+            raise SetupError(with_complaints(cause, error.log)) from None
+
+
+def _clash(python: str, packages: Sequence[str]) -> str:
+    return (
+        f"{' and '.join(packages)} are both installed for {python}, and one has overwritten the "
+        "other's cuDNN. That happens when torch is built for another CUDA major than the runtime. "
+        "Make a new environment whose torch is for the runtime's CUDA major, or for the CPU alone"
+    )
 
 
 def visible_gpus() -> list[str]:

@@ -6,10 +6,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from pytest_convert import placement
 from pytest_convert.errors import StageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.repairs import DEFAULT, REPAIRS
+from pytest_convert.results import Stage
 from pytest_convert.search.course import Course
 from pytest_convert.search.trial import Trial
 from pytest_convert.subject import Subject
@@ -61,7 +63,31 @@ class Ladder:
                 )
             except StageError as error:
                 error.repairs, error.tool = session.artifact.repairs, self._target.tool
+                if session.device == "cuda" and self._passes_audit_on_cpu(session):
+                    error.stage, error.tool = Stage.RUN, self._target.kernels
+                    error.cause += ", on CUDA alone"
                 self.trial, self.refusal = None, error
+                return
+            if session.device == "cuda":
+                self._prove_placement(self.trial)
+
+    def _passes_audit_on_cpu(self, failed: Session) -> bool:
+        with Session(self._target, failed.artifact, "cpu", failed.settings) as session:
+            try:
+                self._target.audit(session, self._subject)
+            except StageError:
+                return False
+        return True
+
+    def _prove_placement(self, trial: Trial) -> None:
+        """The smallest and the largest input, since a graph may take a branch by size."""
+        graph = self._subject.graph
+        by_size = sorted(trial.ran, key=lambda case: sum(case.sizes.values()))
+        inputs = map(trial.oracle.arrays, dict.fromkeys([by_size[0], by_size[-1]]))
+        trial.session.close()
+        trial.session.placement = placement.prove(
+            trial.session, inputs, graph if isinstance(graph, Graph) else None
+        )
 
     def _open(self, artifact: Artifact) -> Trial:
         job, target = self._job, self._target

@@ -18,6 +18,8 @@ def passed(trial: Trial) -> Outcome:
     notes = [*session.artifact.notes, *costs]
     if session.device == "cuda":
         notes.append("TF32 is off")
+        if session.placement is None and not trial.failed:
+            notes.append("its runtime does not tell which ops ran on the GPU")
     notes += trial.oracle.notes
     if trial.undecided:
         notes.append(
@@ -35,6 +37,7 @@ def passed(trial: Trial) -> Outcome:
         tolerance=trial.oracle.method,
         repairs=session.artifact.repairs,
         settings=dict(session.settings),
+        placement=session.placement,
         notes=tuple(notes),
     )
 

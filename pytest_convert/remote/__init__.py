@@ -16,7 +16,8 @@ Reply = tuple[Any, Buffers]
 class Runtime(Protocol):
     """A loaded model. Its class is called with a path, a device and a dict of settings.
 
-    If its outputs have names, it may list them as `outputs`.
+    If its outputs have names, it may list them as `outputs`. If it runs on CUDA, it may have
+    `watch(feeds)`, which runs that input and returns an `OpRecord` for each op.
     """
 
     inputs: Sequence[str]

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import os
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import paddle
 
-from pytest_convert.remote import Buffers, Feeds
+from pytest_convert.op_record import OpRecord
+from pytest_convert.remote import Buffers, Feeds, paddle_ops
 from pytest_convert.remote.marks import mark
 from pytest_convert.remote.paddle_session import Predictor
 
@@ -37,6 +40,19 @@ class Layer:
     def run(self, feeds: Feeds) -> Buffers:
         with paddle.no_grad():
             return [output.numpy() for output in self._forward(feeds)]
+
+    def watch(self, feeds: Feeds) -> list[OpRecord]:
+        """Needs the log that the target's `watching` environment turns on."""
+        with tempfile.TemporaryFile() as log:
+            stderr = os.dup(2)
+            os.dup2(log.fileno(), 2)
+            try:
+                self.run(feeds)
+            finally:
+                os.dup2(stderr, 2)
+                os.close(stderr)
+            log.seek(0)
+            return paddle_ops.from_log(log.read().decode(errors="replace"))
 
     def gradients(self, feeds: Feeds) -> list[tuple[list[float], bool]]:
         """Each float parameter's mark, and whether a backward pass reaches it."""

@@ -9,7 +9,9 @@ from typing import Any
 import paddle
 from paddle import inference
 
-from pytest_convert.remote import Buffers, Feeds, NoDevice
+from pytest_convert.errors import one_line
+from pytest_convert.op_record import OpRecord
+from pytest_convert.remote import Buffers, Feeds, NoDevice, paddle_ops
 
 
 def _require_gpu() -> None:
@@ -20,8 +22,11 @@ def _require_gpu() -> None:
         )
     if not paddle.device.cuda.device_count():
         raise NoDevice("paddlepaddle-gpu finds no GPU. It needs a visible one, and its driver")
-    ones = paddle.to_tensor([[[[1.0]]]], place=paddle.CUDAPlace(0))
-    paddle.nn.functional.conv2d(ones, ones).numpy()
+    try:
+        ones = paddle.to_tensor([[[[1.0]]]], place=paddle.CUDAPlace(0))
+        paddle.nn.functional.conv2d(ones, ones).numpy()
+    except Exception as error:
+        raise NoDevice(f"paddlepaddle-gpu cannot use the GPU: {one_line(str(error))}") from None
 
 
 class Predictor:
@@ -37,8 +42,6 @@ class Predictor:
         if device == "cuda":
             _require_gpu()
             config.enable_use_gpu(64, 0)
-            if not config.use_gpu():
-                raise NoDevice("Paddle Inference could not use the GPU and fell back to the CPU")
         if "onednn" in settings:
             (config.enable_mkldnn if settings["onednn"] else config.disable_mkldnn)()
         if "ir_optim" in settings:
@@ -58,3 +61,16 @@ class Predictor:
             raise RuntimeError("the predictor reported a failed run")
         outputs = map(self._predictor.get_output_handle, self.outputs)
         return [output.copy_to_cpu() for output in outputs]
+
+    def watch(self, feeds: Feeds) -> list[OpRecord]:
+        """A kernel leaves its outputs where it ran, and moving them is an op of its own."""
+        records = []
+
+        def note(op: str, name: str, tensor: Any) -> None:
+            dtype = str(tensor.dtype).rpartition(".")[2]
+            on_gpu = tensor.place.is_gpu_place()
+            records.append(paddle_ops.from_output(op, on_gpu, dtype, tensor.shape))
+
+        self._predictor.register_output_hook(note)
+        self.run(feeds)
+        return records

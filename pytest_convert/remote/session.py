@@ -41,6 +41,13 @@ def ask(arrays: Buffers, names: list[str], method: str) -> Reply:
     return getattr(_loaded[0], method)(dict(zip(names, arrays, strict=True))), []
 
 
+def watch(arrays: Buffers, names: list[str]) -> Reply:
+    if not hasattr(_loaded[0], "watch"):
+        return None, []
+    records = _loaded[0].watch(dict(zip(names, arrays, strict=True)))
+    return [vars(record) for record in dict.fromkeys(records)], []
+
+
 def unload(_: Buffers) -> Reply:
     _loaded.clear()
     return None, []

@@ -117,8 +117,19 @@ def coverage(outcome: Mapping[str, Any]) -> str:
     return (
         f"{outcome['examples'] + outcome['samples']} inputs{sizes}, largest error "
         f"{outcome['max_abs_error']:.2g}, {outcome['tolerance_used']:.0%} of the "
-        f"{outcome['tolerance']} tolerance"
+        f"{outcome['tolerance']} tolerance{_where_it_ran(outcome)}"
     )
+
+
+def _where_it_ran(outcome: Mapping[str, Any]) -> str:
+    placement = outcome.get("placement")
+    if placement is None:
+        return ""
+    if placement["fell_back"]:
+        return f"; on the GPU, but {', '.join(placement['fell_back'])} fell back to the CPU"
+    if placement["on_gpu"]:
+        return "; on the GPU, and no op fell back to the CPU"
+    return "; no op worked on more than sizes, so the GPU had nothing to show"
 
 
 def footer(cells: Sequence[Cell], each: bool) -> Iterator[str]:
@@ -128,6 +139,9 @@ def footer(cells: Sequence[Cell], each: bool) -> Iterator[str]:
         for note in outcome["notes"]:
             if each or note.startswith(("deploy", "the export folded")):
                 yield printable(f"{cell['id']} {target}: {note}")
+        if not each and (placement := outcome.get("placement")) and placement["fell_back"]:
+            ops = ", ".join(placement["fell_back"])
+            yield printable(f"{cell['id']} {target}: {ops} fell back to the CPU")
     if each:
         for cell, target, outcome in passes:
             label = " ".join(filter(None, [cell["id"], cell["name"], target]))

@@ -50,11 +50,15 @@ class Target:
     """Settings that turn optimizations off, narrowest first."""
     tool: ClassVar[Tool | None] = None
     optimizer: ClassVar[Tool | None] = None
+    kernels: ClassVar[Tool | None] = None
+    """The tool that runs its ops, which a fault on one device alone belongs to."""
     converts: ClassVar[bool] = False
     """Whether it takes the graph through X2Paddle, so that repairs apply."""
     reads_onnx: ClassVar[bool] = True
     follows: ClassVar[str | None] = None
     """A target that runs the same conversion. If that fails too, the fault is not this one's."""
+    watching: ClassVar[Mapping[str, str]] = {}
+    """Environment variables that its runtime needs to tell where each op ran."""
 
     def __init__(self, toolchain: Toolchain) -> None:
         self.toolchain = toolchain
@@ -63,8 +67,10 @@ class Target:
     def python(self) -> str:
         return sys.executable
 
-    def server(self, device: str = "cpu") -> ForkServer:
-        return self.toolchain.server(self.python, self.preload, device)
+    def server(
+        self, device: str = "cpu", environment: Mapping[str, str] | None = None
+    ) -> ForkServer:
+        return self.toolchain.server(self.python, self.preload, device, environment)
 
     def warm_up(self) -> None:
         """Start importing its libraries in the background."""

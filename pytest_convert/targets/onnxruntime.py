@@ -21,6 +21,7 @@ class OnnxRuntime(Target):
     relaxations = ({"optimization": "extended"}, {"optimization": "basic"}, UNOPTIMIZED)
     tool = Tool.ONNXRUNTIME
     optimizer = Tool.ONNXRUNTIME_OPTIMIZER
+    kernels = Tool.ONNXRUNTIME
 
     def explain(self, kind: str, message: str) -> str:
         message = re.sub(

@@ -37,6 +37,7 @@ class Paddle(Target):
     )
     tool = Tool.X2PADDLE
     optimizer = Tool.PADDLE_OPTIMIZER
+    kernels = Tool.PADDLE
     converts = True
 
     @property

@@ -24,6 +24,11 @@ class PaddleDygraph(Paddle):
     runtime = "pytest_convert.remote.paddle_layer:Layer"
     settings = {}
     relaxations = ()
+    watching = {
+        "GLOG_vmodule": "api*=6,kernel_factory=3",
+        "GLOG_minloglevel": "0",
+        "GLOG_logtostderr": "1",
+    }
 
     def can_do_without_inference(self, made: Path) -> bool:
         return all((made / name).exists() for name in _FILES)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from pytest_convert import naming
 from pytest_convert.errors import StageError
-from pytest_convert.results import Stage
+from pytest_convert.op_record import OpRecord
+from pytest_convert.results import Placement, Stage
 from pytest_convert.targets.base import Artifact, Settings, Target
 from pytest_convert.workers.client import ForkServer, RemoteError, Worker
 
@@ -42,6 +43,8 @@ class Session:
     ) -> None:
         self.target, self.artifact, self.device = target, artifact, device
         self.settings = {**artifact.settings, **settings}
+        self.placement: Placement | None = None
+        """Where its ops ran, once it has passed on CUDA."""
         self._server = server or target.server(device)
         self._options = target.toolchain.options
         self._worker: Worker | None = None
@@ -103,6 +106,12 @@ class Session:
         """Call another method of the runtime on an input, for a JSON answer."""
         self._send("session.ask", arrays, None, method=method)
         return self._receive()[0]
+
+    def watch(self, arrays: Arrays) -> list[OpRecord] | None:
+        """Run an input, for the ops that it takes. None if the runtime cannot tell."""
+        self._send("session.watch", arrays, None)
+        told = self._receive()[0]
+        return None if told is None else [OpRecord(**record) for record in told]
 
     def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> None:
         worker, inputs = self._load()

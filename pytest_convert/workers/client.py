@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pytest_convert.errors import SetupError, StageError, one_line
 from pytest_convert.results import Stage
 from pytest_convert.workers import wire
+from pytest_convert.workers.libraries import with_complaints
 
 _BOOT = str(Path(__file__).with_name("boot.py"))
 _START_LIMIT = 300
@@ -150,7 +151,7 @@ class Worker:
         # A missing package or GPU is no fault of the model's conversion.
         kind, message = reply["errors"][0]
         if kind == "NoDevice":
-            raise SetupError(message)
+            raise SetupError(with_complaints(message, self.log))
         if kind in ("ImportError", "ModuleNotFoundError") and "onnx.mapping" not in message:
             python = self._server.python
             raise SetupError(
@@ -180,12 +181,13 @@ class Worker:
             cause = f"timed out: it hung, or needs more than {limit:.3g} s (--convert-timeout)"
             raise StageError(stage, cause, hung=True) from None
         except (OSError, EOFError, ValueError):
-            last = _last_words(self.log)
+            log = self.log
             code = self.close()
             ending = f"exited with status {code}"
             if code < 0:
                 ending = f"crashed with {signal.Signals(-code).name}"
-            raise StageError(stage, f"the process {ending}{last}", died=True) from None
+            cause = with_complaints(f"the process {ending}{_last_words(log)}", log)
+            raise StageError(stage, cause, died=True) from None
 
 
 def _tail(log: IO[bytes], limit: int = 1 << 16) -> str:
