@@ -45,12 +45,15 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         return Diagnosis(Tool.QUANTIZATION)
     if verdict.undecided and not ask("a second opinion", lambda: blame.overflowed(inquiry)):
         return Diagnosis(clues=tuple(clues))
-    for other in earlier:  # A wrong export makes every target wrong, and is explained once.
+    cuda_only = ask("whether it passes on the CPU", lambda: blame.passes_on_cpu(inquiry))
+    # A wrong export makes every target wrong, and is explained once.
+    for other in () if cuda_only else earlier:
         same = (other.sizes, other.draw) == (inquiry.case.sizes, inquiry.case.draw)
         if other.tool in UPSTREAM and inquiry.target.reads_onnx and inquiry.failure.case and same:
             return _same_as(other)
 
-    found = ask("the tool at fault", lambda: blame.blame(inquiry)) or Diagnosis()
+    culprit = blame.blame_on_cuda if cuda_only else blame.blame
+    found = ask("the tool at fault", lambda: culprit(inquiry)) or Diagnosis()
     found = replace(found, pattern=ask("which sizes fail", lambda: pattern.describe(inquiry)))
     site, kernels = None, inquiry.kernels
     if found.tool is Tool.EXPORTER:
@@ -68,7 +71,11 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
     elif found.tool is Tool.ONNXSIM:
         site = ask("the node", lambda: divergence.simplified_site(inquiry))
-    elif found.tool is Tool.ONNXRUNTIME and ask("a second opinion", lambda: kernels.at_fault):
+    elif (
+        found.tool is Tool.ONNXRUNTIME
+        and not cuda_only
+        and ask("a second opinion", lambda: kernels.at_fault)
+    ):
         site = ask("the node", lambda: sources.Site(kernels.node()))
     elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
         site = ask("the node", lambda: divergence.site(inquiry))

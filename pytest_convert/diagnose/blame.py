@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from pytest_convert.arithmetic.formats import QUANTIZED
 from pytest_convert.diagnose.inquiry import Inquiry
@@ -74,6 +75,26 @@ def _second_opinion(inquiry: Inquiry) -> tuple[str, ...]:
     return ()
 
 
+def passes_on_cpu(inquiry: Inquiry) -> bool:
+    """Whether the artifact that failed on CUDA passes that input on the CPU.
+
+    The CPU's optimizations have faults of their own, so a pass without them counts too.
+    """
+    if inquiry.trial is None or inquiry.job.cell.device != "cuda":
+        return False
+    target, failed = inquiry.target, inquiry.trial.session
+    return any(
+        inquiry.judge(Session(target, failed.artifact, "cpu", {**failed.settings, **relaxed})).ok
+        for relaxed in [{}, *target.relaxations[-1:]]
+    )
+
+
+def blame_on_cuda(inquiry: Inquiry) -> Diagnosis:
+    """The CPU has cleared the export and the conversion, which leaves the runtime."""
+    found = _runtime(inquiry, inquiry.target.kernels or inquiry.target.name)
+    return replace(found, cuda_only=True)
+
+
 def blame(inquiry: Inquiry) -> Diagnosis:
     target, verdict = inquiry.target, inquiry.failure.verdict
     if inquiry.trial is None:
@@ -81,7 +102,13 @@ def blame(inquiry: Inquiry) -> Diagnosis:
     own_fault = not target.reads_onnx or (verdict.stage is Stage.LOAD and target.converts)
     if not own_fault and (tool := _upstream(inquiry)):
         return Diagnosis(tool, clues=_second_opinion(inquiry))
+    return _runtime(inquiry, target.tool or target.name)
 
+
+def _runtime(inquiry: Inquiry, otherwise: Tool | str) -> Diagnosis:
+    """The target's optimizer, if the input passes without it."""
+    assert inquiry.trial is not None
+    target, verdict = inquiry.target, inquiry.failure.verdict
     artifact, deployed, again = inquiry.trial.session.artifact, inquiry.trial.session.settings, None
     for relaxed in target.relaxations:
         if relaxed.items() <= deployed.items():
@@ -93,5 +120,5 @@ def blame(inquiry: Inquiry) -> Diagnosis:
         clue = "with optimizations off this input passes, but others fail"
         return Diagnosis(target.optimizer, clues=(clue,))
     if again is not None and again.stage is not verdict.stage and again.stage in COMPARED:
-        return Diagnosis(target.tool, clues=(f"with optimizations off it runs, but {again.cause}",))
-    return Diagnosis(target.tool or target.name)
+        return Diagnosis(otherwise, clues=(f"with optimizations off it runs, but {again.cause}",))
+    return Diagnosis(otherwise)

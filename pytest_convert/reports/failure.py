@@ -91,6 +91,8 @@ def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
     if outcome.stage in (Stage.LOAD, Stage.RUN):
         what = f"cannot {outcome.stage} the model"
     blame = _BLAME.get(outcome.tool, f"The fault is in {title}.") if outcome.tool else ""
+    if outcome.cuda_only:
+        blame += " It shows on CUDA alone: the same model passes that input on the CPU."
     if outcome.inconclusive and not outcome.tool:
         blame = "Rounding or ties could explain that, so these inputs cannot show a pass."
     if outcome.other_weights:
@@ -165,6 +167,8 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "run it again with the same seed: the fault may need the earlier inputs, or threads"
     if "timed out" in (outcome.cause or ""):
         return f"if the model is just slow, raise --convert-timeout; else {report}"
+    if outcome.cuda_only:
+        return f"try another version of the runtime or of cuDNN, avoid that op, or {report}"
     if outcome.other_weights:
         return "load the checkpoint that the file was made from, or export this module again"
     if outcome.stage is Stage.EXPORT and outcome.node:
