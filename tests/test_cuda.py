@@ -4,16 +4,17 @@ import pytest
 import torch
 
 from models_zoo import bilstm, carn, dense
-from pytest_convert import Status, zoo
+from pytest_convert import Status, ZooModel, zoo
 from pytest_convert.devices import missing_for_cuda
-from pytest_convert.errors import SetupError
+from pytest_convert.errors import SetupError, UsageError
 from pytest_convert.plugin import activate
 from pytest_convert.targets import BUILT_IN
-from tests import engine, faults
+from tests import engine, faults, lengths
 from tests.conftest import ORT
 
 ZOO = zoo.discover(["models_zoo"])
 GOOD = "def test_good(convert_roundtrip): convert_roundtrip(Good(), **X)"
+BATCHED = {"inputs": {"x": ("batch", 4)}, "dims": {"batch": (1, 6)}}
 needs_torch_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch sees no GPU")
 
 
@@ -83,7 +84,40 @@ def test_xdist_workers_spread_over_the_gpus(project, monkeypatch):
 @pytest.mark.parametrize("name", ZOO)
 def test_the_zoo_on_the_gpu(on_gpu, name):
     outcome = on_gpu(ZOO[name])
-    assert (outcome.message, outcome.notes) == (None, ("TF32 is off",))
+    assert outcome.message is None
+    assert outcome.placement.on_gpu != ()
+
+
+@pytest.mark.gpu
+def test_shape_arithmetic_is_no_fallback_on_the_gpu(on_gpu):
+    model = engine.Lambda(lambda x: x.tanh().reshape(x.shape[0] * 2, -1))
+    placement = on_gpu(ZooModel("reshape", lambda: model, BATCHED)).placement
+    assert "tanh" in [op.lower() for op in placement.on_gpu]
+    assert placement.fell_back == ()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("gpu_target", ["onnxruntime"], indirect=True)
+def test_an_op_with_no_cuda_kernel_is_reported_or_refused(on_gpu):
+    """ONNX Runtime has no CUDA kernel for Det."""
+    square = {"inputs": {"x": ("batch", 3, 3)}, "dims": {"batch": (1, 6)}}
+    mixed = ZooModel("mixed", lambda: engine.Lambda(lambda x: x.tanh().det()), square)
+    assert on_gpu(mixed).placement.fell_back == ("Det",)
+    with pytest.raises(UsageError, match="no real work on the GPU"):
+        on_gpu(ZooModel("det", lambda: engine.Lambda(torch.det), square))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("gpu_target", ["paddle-dygraph"], indirect=True)
+def test_a_dynamic_graph_shows_its_ops_on_the_gpu(on_gpu):
+    assert on_gpu(dense.DENSE).placement.on_gpu != ()
+
+
+@pytest.mark.gpu
+@needs_torch_gpu
+@pytest.mark.parametrize("model", [lengths.Packs, lengths.Masks])
+def test_lengths_beside_a_model_on_the_gpu(ort, model):
+    assert ort(model().cuda(), **lengths.DECLARED).message is None
 
 
 @pytest.mark.gpu
