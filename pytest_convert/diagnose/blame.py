@@ -19,6 +19,8 @@ def suspect(inquiry: Inquiry) -> Tool | str:
     target = inquiry.target
     if target.converts and inquiry.failure.verdict.stage is Stage.CONVERT:
         return Tool.X2PADDLE
+    if inquiry.trial is not None and inquiry.job.cell.device == "cuda":
+        return target.kernels or target.name
     loaded = inquiry.trial is not None and target.tool is Tool.X2PADDLE
     return Tool.PADDLE if loaded else target.tool or target.name
 
