@@ -41,6 +41,11 @@ class Graph:
     def model(self) -> ir.Model:
         model = ir.load(self.path, format="protobuf")
         model.graph.sort()  # ONNX Runtime takes nodes in any order.
+        model.meta["spells_default_domain"] = "ai.onnx" in model.opset_imports
+        for imports in [model.opset_imports, *(f.opset_imports for f in model.functions.values())]:
+            spelled = list(imports.items())
+            imports.clear()
+            imports.update(("" if name == "ai.onnx" else name, number) for name, number in spelled)
         return model
 
     @property
@@ -67,6 +72,15 @@ class Graph:
     @cached_property
     def data_files(self) -> list[str]:
         return sorted({str(t.location) for t in self.tensors() if isinstance(t, ir.ExternalTensor)})
+
+    @property
+    def has_linked_data(self) -> bool:
+        """onnx and onnx-ir refuse to read external data behind a symbolic or a hard link."""
+        folder = self.path.parent.resolve()
+        data = [folder / name for name in self.data_files]
+        if data and self.path.is_symlink():
+            return True
+        return any(path.resolve() != path or path.stat().st_nlink > 1 for path in data)
 
     @property
     def size(self) -> int:

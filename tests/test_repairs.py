@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import onnx
+import onnx.parser
 import pytest
 import torch
 from torch import nn
@@ -27,6 +29,11 @@ def function(run, *others, **arguments):
     return lambda: Lambda(run), {**ROWS, **arguments}, others
 
 
+def file(text, *others):
+    """For a fault that torch's exporter never brings out."""
+    return lambda: onnx.parser.parse_model(text), {}, others
+
+
 def rnn(kind, lengths=False):
     return (
         lambda: recurrent.member(kind, 1, 1, False, lengths)[0],
@@ -37,6 +44,13 @@ def rnn(kind, lengths=False):
 
 PLACES = Input(("n", 4), dtype="int64", make=lambda rng, s, _: rng.random((s["n"], 4)).argsort(1))
 SMALLEST = {
+    "opset-import": file(
+        '<ir_version: 8, opset_import: ["ai.onnx.ml": 3, "": 13]> g (float[n,4] x)'
+        "=> (float[n,1,4] y) <int64[1] axes = {1}> { y = Unsqueeze(x, axes) }",
+    ),
+    "bare-outputs": file(
+        '<ir_version: 8, opset_import: ["": 13]> g (float[n] x) => (float[n] x) {}'
+    ),
     "function-bodies": function(functional.hardswish, opset=14),
     "fold-constants": case("conv_equal_biases_refused"),
     "shared-weights": case("conv_transpose_reused_zeroed"),
@@ -73,9 +87,12 @@ def test_every_repair_has_a_smallest_model_and_a_row_in_the_docs():
 
 
 @pytest.mark.parametrize("name", SMALLEST)
-def test_a_repair_is_needed_and_enough(paddle, name):
+def test_a_repair_is_needed_and_enough(paddle, name, tmp_path):
     build, arguments, others = SMALLEST[name]
     model, given = build(), {**arguments, "examples": 12}
+    if isinstance(model, onnx.ModelProto):
+        onnx.save(model, path := tmp_path / "model.onnx")
+        model = path
     assert paddle(model, {"diagnosis": False}, repairs=others, **given).status is Status.FAILED
     outcome = paddle(model, repairs=[name, *others], **given)
     assert (outcome.message, name in outcome.repairs) == (None, True)

@@ -10,6 +10,7 @@ from pytest_convert.repairs import (
     convolutions,
     depth_to_space,
     functions,
+    header,
     names,
     onnx_api,
     ops,
@@ -25,6 +26,8 @@ REPAIRS = {
     repair.name: repair
     for repair in (
         onnx_api.ONNX_API,
+        header.OPSET_IMPORT,
+        header.BARE_OUTPUTS,
         functions.FUNCTION_BODIES,
         constants.FOLD_CONSTANTS,
         constants.SHARED_WEIGHTS,
