@@ -38,6 +38,8 @@ class ModuleReference:
         """Where each output lies in what `forward` returns, as the first run showed."""
         self.compared: Sequence[nest.Path] = ()
         """Those of them that the graph has, in the graph's order."""
+        self.in_bfloat16: Sequence[bool] = ()
+        """Which of those are bfloat16, which arrays hold as float32."""
         self.on_change: Callable[[Arrays, Sequence[str]], None] = lambda arrays, changed: None
         """Told of each plain run that changed the model, once the changes are undone."""
         self._by_name = by_name
@@ -84,7 +86,7 @@ class ModuleReference:
     def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
         """Copies, since a model may change its input in place."""
         return {
-            t.name: torch.tensor(arrays[t.name], device=self._devices.of(t.name))
+            t.name: _native(torch.tensor(arrays[t.name], device=self._devices.of(t.name)), t.native)
             for t in self.call.tensors
         }
 
@@ -153,6 +155,7 @@ class ModuleReference:
             self.returned = self.compared = paths = list(outputs)
             if self._by_name:
                 self.compared = [paths[i] for i in naming.arrange(self.output_names, paths)]
+            self.in_bfloat16 = [outputs[path].dtype is torch.bfloat16 for path in self.compared]
             names = self.output_names[: len(self.compared)]
             self.output_names = [*names, *(self._places[p] for p in self.compared[len(names) :])]
         known = {path: outputs[path] for path in self.compared if path in outputs}
@@ -177,6 +180,12 @@ class ModuleReference:
             gradients = torch.autograd.grad(sums, list(weights.values()), allow_unused=True)
         pairs = zip(weights.items(), gradients, strict=True)
         return {name: to_array(w) for (name, w), gradient in pairs if gradient is not None}
+
+
+def _native(held: torch.Tensor, dtype: str | None) -> torch.Tensor:
+    if dtype is None:
+        return held
+    return held.bfloat16() if dtype == "bfloat16" else torch.complex(held[..., 0], held[..., 1])
 
 
 def _own_cores() -> int:

@@ -13,7 +13,7 @@ import numpy as np
 import onnx
 from onnx.reference import ReferenceEvaluator
 
-from pytest_convert.remote import Buffers, Feeds, one_node, ort_session
+from pytest_convert.remote import Buffers, Feeds, bfloat16, one_node, ort_session
 
 _LOOPING = {
     *("AveragePool", "Col2Im", "ConvTranspose", "DeformConv", "GridSample", "LpPool", "LRN"),
@@ -30,7 +30,10 @@ class Evaluator:
         self._model = onnx.load(path, format="protobuf")
         graph = self._model.graph
         self._weights = {t.name: onnx.numpy_helper.to_array(t) for t in graph.initializer}
-        self._opsets = {opset.domain: opset.version for opset in self._model.opset_import}
+        self._opsets = {
+            "" if opset.domain == "ai.onnx" else opset.domain: opset.version
+            for opset in self._model.opset_import
+        }
         self.inputs = [value.name for value in graph.input if value.name not in self._weights]
 
     def run(self, feeds: Feeds) -> Buffers:
@@ -39,7 +42,7 @@ class Evaluator:
             operands = {name: values[name] for name in _reads(node) if name in values}
             names = [name for name in node.output if name]
             values.update(zip(names, self._run_node(node, operands), strict=False))
-        return [np.asarray(values[output.name]) for output in self._model.graph.output]
+        return [bfloat16.widened(np.asarray(values[out.name])) for out in self._model.graph.output]
 
     def _run_node(self, node: onnx.NodeProto, operands: dict[str, Any]) -> list[Any]:
         if node.op_type == "STFT" and operands[node.input[0]].ndim == 2:

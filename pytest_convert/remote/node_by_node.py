@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import MutableMapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,8 @@ from pytest_convert import surgery
 from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
-from pytest_convert.remote import Buffers, Reply, node_rules, one_node
+from pytest_convert.graph import Graph
+from pytest_convert.remote import Buffers, Reply, bfloat16, node_rules, one_node
 
 Values = MutableMapping[ir.Value, Any]
 _interpreters: dict[str, Interpreter] = {}
@@ -35,21 +37,23 @@ def evaluate(
         results += [ranking.operand, ranking.indices]
         described.append({n: v for n, v in vars(ranking).items() if not isinstance(v, np.ndarray)})
     seen = [vars(switch) for switch in run.switchboard.switches]
-    return {"rankings": described, "overflowed": run.overflowed, "switches": seen}, results
+    return {"rankings": described, "overflowed": run.overflowed, "switches": seen}, list(
+        map(bfloat16.widened, results)
+    )
 
 
 class Interpreter:
     """A model, with a session for each of its nodes."""
 
     def __init__(self, path: str) -> None:
-        self.model = InlinePass()(ir.load(path, format="protobuf")).model
+        self.model = InlinePass()(Graph(Path(path)).model).model
         self.model.graph.sort()
         self._sessions: dict[ir.Node, Any] = {}
 
     def run(self, node: ir.Node, feeds: dict[str, Any]) -> list[Any]:
         if node not in self._sessions:
             self._sessions[node] = self._session(node, feeds)
-        return list(self._sessions[node].run(None, feeds))
+        return bfloat16.run(self._sessions[node], feeds)
 
     def _session(self, node: ir.Node, feeds: dict[str, Any]) -> Any:
         version, opsets = self.model.ir_version, self.model.opset_imports
@@ -73,7 +77,11 @@ class Run:
 
     def model(self, feeds: dict[str, Array]) -> list[Array]:
         graph = self._interpreter.model.graph
-        return self._graph(graph, {v: feeds[v.name] for v in graph.inputs if v.name in feeds})
+        values = {v: feeds[v.name] for v in graph.inputs if v.name in feeds}
+        for value in values:
+            if value.dtype is ir.DataType.BFLOAT16:
+                values[value] = values[value].astype(value.dtype.numpy())
+        return self._graph(graph, values)
 
     def _graph(self, graph: ir.Graph, outer: Values) -> list[Any]:
         values = dict(outer)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+import onnx_ir as ir
 
 _INPUTS_APART_FROM_WEIGHTS = 4
 """The first version of the format in which a subgraph's weights need not be among its inputs."""
@@ -35,5 +36,4 @@ def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
         dtype = value[0].dtype if value else np.dtype(np.float32)
         kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
         return onnx.helper.make_tensor_sequence_value_info(name, kind, None)
-    kind = onnx.helper.np_dtype_to_tensor_dtype(value.dtype)
-    return onnx.helper.make_tensor_value_info(name, kind, None)
+    return onnx.helper.make_tensor_value_info(name, ir.DataType.from_numpy(value.dtype), None)

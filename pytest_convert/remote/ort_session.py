@@ -12,7 +12,7 @@ import onnxruntime as ort
 
 from pytest_convert.errors import one_line
 from pytest_convert.op_record import OpRecord
-from pytest_convert.remote import Buffers, Feeds, NoDevice, ort_profile
+from pytest_convert.remote import Buffers, Feeds, NoDevice, bfloat16, ort_profile
 from pytest_convert.workers.libraries import complaints
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -33,7 +33,7 @@ class Session:
         self.inputs = [value.name for value in self._session.get_inputs()]
 
     def run(self, feeds: Feeds) -> Buffers:
-        return list(self._session.run(None, feeds))
+        return list(map(bfloat16.widened, bfloat16.run(self._session, feeds)))
 
     def watch(self, feeds: Feeds) -> list[OpRecord]:
         del self._session  # The GPU need not hold the model twice.

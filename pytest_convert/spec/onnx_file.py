@@ -12,7 +12,7 @@ import onnx_ir as ir
 from pytest_convert.errors import UsageError, describe, require_known
 from pytest_convert.graph import Graph
 from pytest_convert.spec.expression import Expression
-from pytest_convert.spec.tensor import Tensor, dtype_of
+from pytest_convert.spec.tensor import COMPLEX, Tensor, dtype_of, native_of
 
 
 def read(path: Path) -> Graph:
@@ -23,17 +23,38 @@ def read(path: Path) -> Graph:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:
         raise UsageError(f"{path} is cut short, or is no ONNX file: {describe(error)}") from None
-    if not outputs or graph.opset is None:
+    if not outputs or not graph.model.opset_imports:
         raise UsageError(f"{path} is empty, cut short, or no ONNX file: it has no graph and opset")
+    if graph.opset is None:
+        raise UsageError(f"{path} imports no opset of ONNX's default domain: add one to the file")
     folder = graph.path.parent
     for name in data:
         # A hub's cache links both the model and its data into one store beside the folder.
         homes = (folder.resolve(), graph.path.resolve().parent)
-        if not any((folder / name).resolve().is_relative_to(home) for home in homes):
+        leaves = Path(name).is_absolute() or ".." in Path(name).parts
+        if leaves or not any((folder / name).resolve().is_relative_to(home) for home in homes):
             raise UsageError(f"{path} keeps weights in {name!r}, outside its own folder")
         if not (folder / name).is_file():
             raise UsageError(f"{path} keeps weights in {name!r}: put that file beside it")
+    for tensor in graph.tensors():
+        if isinstance(tensor, ir.ExternalTensor):
+            end = (tensor.offset or 0) + tensor.nbytes
+            if (folder / tensor.location).stat().st_size < end:
+                raise UsageError(f"{path} keeps weights in {tensor.location!r}, which is cut short")
     return graph
+
+
+def unlinked(graph: Graph, folder: Path) -> Graph:
+    """The graph, or a copy in `folder` if the libraries would refuse its links."""
+    if not graph.has_linked_data:
+        return graph
+    try:
+        return graph.copy(folder / graph.path.name)
+    except OSError as error:
+        raise UsageError(
+            f"{graph.path} has its weights behind a link, and cannot be copied to {folder} "
+            f"({error.strerror}): point TMPDIR at a disk with room for it"
+        ) from None
 
 
 def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -42,7 +63,15 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
     for name, value in zip(graph.input_names, graph.inputs, strict=True):
         if not isinstance(value.type, ir.TensorType):
             raise UsageError(f"input {name!r} is not a tensor, and only tensors can be generated")
-        dtype = dtype_of(f"input {name!r}", value.type.dtype.numpy())
+        dtype, native = (
+            dtype_of(f"input {name!r}", value.type.dtype.numpy()),
+            native_of(value.type.dtype.numpy()),
+        )
+        if native in COMPLEX:
+            raise UsageError(
+                f"input {name!r} is {native}, which no runtime here takes: "
+                "export it as pairs of real numbers"
+            )
         if name in overrides:
             # The graph knows the dtype, so a bare shape or `Input`'s default takes it.
             found[name] = overrides[name]
@@ -50,12 +79,12 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
                 raise UsageError(
                     f"input {name!r} is one {dtype} tensor in the graph: declare it so"
                 )
-            found[name] = replace(found[name], dtype=dtype)
+            found[name] = replace(found[name], dtype=dtype, native=native)
         elif value.shape is None:
             raise UsageError(f"the graph gives input {name!r} no shape: declare it in `inputs`")
         else:
             found[name] = Tensor(
-                name, tuple(_axis(name, *a) for a in enumerate(value.shape)), dtype
+                name, tuple(_axis(name, *a) for a in enumerate(value.shape)), dtype, native=native
             )
     return found
 

@@ -112,10 +112,13 @@ class Signature:
         inputs = nest.replace(dict(self.inputs), Tensor, lambda old: tensors.get(old.name, old))
         return replace(self, inputs=inputs, tensors=tensors_of(inputs))
 
+    def bytes_at(self, sizes: Sizes) -> int:
+        return sum(math.prod(t.shape(sizes)) * t.dtype.itemsize for t in self.tensors)
+
     def require_within(self, limit: int) -> None:
         """Refuse at once the sizes whose inputs alone would take more than `limit` bytes."""
         for sizes in itertools.islice(self.space.around(self.space.highest), 1):
-            need = sum(math.prod(t.shape(sizes)) * t.dtype.itemsize for t in self.tensors)
+            need = self.bytes_at(sizes)
             if need > limit:
                 raise UsageError(
                     f"the inputs{at(sizes)} would take {need >> 20:,} MiB, and the limit is "
@@ -142,7 +145,7 @@ class Signature:
                             f"`make` gives input {tensor.name!r} the shape {array.shape}"
                             f"{at(sizes)}, but it is declared as {tensor.shape(sizes)}"
                         )
-                arrays[tensor.name] = earlier[tensor.name] = array
+                arrays[tensor.name] = earlier[tensor.name] = tensor.rounded(array)
             earlier[name] = nest.replace(declared, Tensor, lambda tensor: arrays[tensor.name])
         return arrays
 

@@ -22,6 +22,10 @@ Array = NDArray[Any]
 Arrays = dict[str, Array]
 Bound = Expression | float | None
 
+COMPLEX = {"complex64": "float32", "complex128": "float64"}
+"""A complex number is held as a last axis of two real ones, as the exported graph holds it."""
+_HELD_AS = {"bfloat16": "float32", **COMPLEX}
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -35,6 +39,8 @@ class Tensor:
     """Stays on the CPU beside a model on the GPU, as packed sequences' lengths must."""
     stated: bool = False
     """Whether the test declared it, as opposed to giving an example or a file."""
+    native: str | None = None
+    """The model's own dtype, where the arrays hold it in another: bfloat16, or a complex one."""
 
     @classmethod
     def declared(cls, name: str, declared: Any) -> Tensor:
@@ -49,6 +55,8 @@ class Tensor:
             raise UsageError(
                 f"`make` of input {name!r} must be a function, not {declared.make!r:.80}"
             )
+        native = native_of(declared.dtype)
+        shape = (*shape, 2) if native in COMPLEX else shape
         return cls(
             name,
             tuple(Expression.of(axis) for axis in shape),
@@ -57,24 +65,26 @@ class Tensor:
             _bound(declared.high),
             declared.make,
             stated=True,
+            native=native,
         )
 
     @classmethod
     def like(cls, name: str, value: Any, dynamic: Any = ()) -> Tensor:
         """An example tensor with its entry of `dynamic_axes`. Integers take its bounds."""
         array = to_array(value, f"input {name!r}")
+        native = native_of(getattr(value, "dtype", None))
         if not isinstance(dynamic, Mapping):
             dynamic = {axis: f"{name}_dynamic_axes_{i + 1}" for i, axis in enumerate(dynamic)}
         axes = [Expression.of(size) for size in array.shape]
         for axis, dim in dynamic.items():
-            if axis not in range(array.ndim):
+            if axis not in range(array.ndim - (native in COMPLEX)):
                 raise UsageError(
                     f"`dynamic_axes` names axis {axis!r} of {name!r}, whose shape is {array.shape}"
                 )
             axes[axis] = Expression.dim(dim)
         if array.dtype.kind in "iu" and array.size:
             return cls(name, tuple(axes), array.dtype, int(array.min()), int(array.max()))
-        return cls(name, tuple(axes), dtype_of(name, array.dtype))
+        return cls(name, tuple(axes), dtype_of(name, array.dtype), native=native)
 
     @classmethod
     def all_like(cls, samples: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
@@ -135,7 +145,15 @@ class Tensor:
             cast = array.astype(self.dtype, order="C")
         if self.dtype.kind != "f" and not np.array_equal(cast, array):
             raise UsageError(f"{origin} gives input {self.name!r} values that are not {self.dtype}")
-        return cast
+        return self.rounded(cast)
+
+    def rounded(self, array: Array) -> Array:
+        """With only values that the model's own dtype holds."""
+        if self.native != "bfloat16":
+            return array
+        import onnx_ir as ir
+
+        return array.astype(ir.DataType.BFLOAT16.numpy()).astype(self.dtype)
 
 
 def declare(inputs: Mapping[str, Any]) -> dict[str, Any]:
@@ -165,27 +183,45 @@ def is_shape(value: Any) -> bool:
 def to_array(value: Any, name: str = "a tensor") -> Array:
     if hasattr(value, "detach"):
         dtype_of(name, value.dtype)
-        value = value.detach().cpu().numpy()
+        tensor = value.detach().cpu()
+        if str(tensor.layout) != "torch.strided":
+            raise UsageError(f"{name} is sparse, and only dense tensors can be exported")
+        value = (tensor.float() if native_of(tensor.dtype) == "bfloat16" else tensor).numpy(
+            force=True
+        )
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
         raise UsageError(f"{name} is no array: {describe(error)}") from None
-    if array.dtype.kind in "OSUMm":
+    if array.dtype.kind == "c":
+        return np.stack([array.real, array.imag], axis=-1)
+    if array.dtype.name == "bfloat16":
+        return array.astype(np.float32)
+    if array.dtype.kind not in "biuf":
         raise UsageError(f"{name} must hold numbers, not {value!r:.80}")
     return array
 
 
+def native_of(dtype: Any) -> str | None:
+    """The name of a dtype that arrays hold in another."""
+    name = dtype.__name__ if isinstance(dtype, type) else str(dtype).removeprefix("torch.")
+    return name if name in _HELD_AS else None
+
+
 def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
+    """The dtype of the arrays that hold values of `dtype`."""
+    if (native := native_of(dtype)) is not None:
+        return np.dtype(_HELD_AS[native])
     text = str(dtype)
     try:
         found: np.dtype[Any] = np.dtype(text[6:] if text.startswith("torch.") else dtype)
-        if found.kind in "biuf":
+        if found.kind in "biuf" and found.itemsize <= 8 and found.isbuiltin == 1:
             return found
     except (TypeError, ValueError, SyntaxError):
         pass
     raise UsageError(
-        f"{name}: cannot check dtype {text}. Use float16, float32, float64, bool or an integer type"
-        + ", as `model.float()` does" * ("bfloat16" in text)
+        f"{name}: cannot check dtype {text}. "
+        "Use a float of 16 to 64 bits, a complex or an integer type, or bool"
     )
 
 
