@@ -132,6 +132,7 @@ class ModuleArguments(Arguments):
     input_names: Sequence[str] = ()
     output_names: Sequence[str] = ()
     dynamic_axes: Mapping[str, Any] = field(default_factory=dict)
+    dynamic_shapes: Any = None
     export: Mapping[str, Any] = field(default_factory=dict)
 
 

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert.dataflow import columns, masks, ranges
+from pytest_convert.dataflow import columns, masks, ranges, sizes
 from pytest_convert.dataflow.probe import Probe
 from pytest_convert.errors import UsageError
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.reference import Reference
 from pytest_convert.spec.expression import Expression
+from pytest_convert.spec.hints import Hints
 from pytest_convert.spec.signature import Signature
 from pytest_convert.spec.tensor import Tensor
 
@@ -25,15 +26,28 @@ def signature_of(
     samples: Sequence[Mapping[str, Any]],
     reference: Reference,
     file: Graph | None = None,
+    hints: Hints | None = None,
 ) -> Signature:
     if job.examples == 0 and not samples:
         raise UsageError("examples=0 with no `samples` would check nothing: give either")
-    given = job.arguments
+    given, memory, hints = job.arguments, job.toolchain.options.memory, hints or Hints()
+
+    def extents(signature: Signature) -> sizes.Extents:
+        return sizes.Extents(reference, signature, given.dims, memory)
+
     signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
-    signature.require_within(job.toolchain.options.memory)
-    if job.examples == 0 or not any(_is_unsettled(signature, t) for t in signature.tensors):
+    left_out = {name: size for name, size in signature.example.point if name not in given.dims}
+    replace(signature, space=signature.space.pinned(left_out)).require_within(memory)
+    if job.examples == 0:
         return signature
-    return _completed(Probe(job, reference, file, signature))
+    if ties := extents(sizes.roughly(signature)).ties(hints.unnamed):
+        inputs = sizes.tied(inputs, ties)
+        signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
+    if example := extents(sizes.roughly(signature)).accepted_example(given.example or {}):
+        signature = Signature.build(inputs, samples, given.dims, example, given.assume)
+    if any(_is_unsettled(signature, tensor) for tensor in signature.tensors):
+        signature = _completed(Probe(job, reference, file, signature))
+    return extents(signature).completed(hints)
 
 
 def _is_unsettled(signature: Signature, tensor: Tensor) -> bool:

@@ -28,6 +28,9 @@ from pytest_convert.spec.values import ordinary_draw
 _WORK_OF_A_RUN = 2.5e7
 _WORK_OF_A_STEP = 5e5
 _USUAL_DRAWS = 4
+_PASSED_OVER = (
+    "PyTorch rejects some sizes of the dims left out of `dims`, and those were not checked"
+)
 
 
 class Oracle:
@@ -93,12 +96,13 @@ class Oracle:
         return 60 + self.work(sizes) / 2e8
 
     def _expected(self, case: Case) -> Expected | None:
-        """None where the reference rejects unusual values, such as a matrix of zeros."""
+        """None where the reference rejects unusual values, such as a matrix of zeros, or sizes
+        that the test did not ask for."""
         arrays = self.arrays(case)
         try:
             outputs = self._run(arrays)
         except Rejected as error:
-            if not case.ordinary:
+            if not case.ordinary or self._is_beyond_the_model(case):
                 return None
             raise rejection.explain(self.reference, self.signature, case, str(error)) from None
         self.exercise.see(case, arrays, outputs)
@@ -107,6 +111,20 @@ class Oracle:
         judges = self._judges[: len(outputs)]
         judges += map(self._judge, range(len(judges), len(outputs)))
         return Expected(judges, arrays, outputs, evaluate)
+
+    def _is_beyond_the_model(self, rejected: Case) -> bool:
+        """Whether a case is rejected only for its sizes in dims that were left out of `dims`."""
+        example = self.signature.example.sizes
+        sizes = {**rejected.sizes, **{dim: example[dim] for dim in self.signature.space.inferred}}
+        if rejected.sample is not None or sizes == rejected.sizes:
+            return False
+        try:
+            self._run(self.signature.arrays(Case.at(sizes, rejected.seed, rejected.draw)))
+        except Rejected:
+            return False
+        if _PASSED_OVER not in self.notes:
+            self.notes.append(_PASSED_OVER)
+        return True
 
     def _run(self, arrays: Arrays) -> list[Array]:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))

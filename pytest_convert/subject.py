@@ -19,8 +19,10 @@ from pytest_convert.errors import StageError, UsageError, require_known
 from pytest_convert.graph import Graph
 from pytest_convert.job import Job
 from pytest_convert.oracle import Oracle
+from pytest_convert.results import Stage, Tool
 from pytest_convert.simplify import simplify
 from pytest_convert.spec import onnx_file
+from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.signature import Signature
 from pytest_convert.spec.tensor import Array, Tensor, declare
 from pytest_convert.targets.base import Artifact
@@ -51,10 +53,13 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
 
     binding.require_module(model, "the model")
     samples, own, kind = list(arguments.samples), None, export.available(job.cell.exporter)
+    shapes = DynamicShapes()
+    _require_usable_shapes(arguments, kind)
     if arguments.args is not None:
         script = binding.from_args(model, arguments, kind)
         call, inputs = script.call, {tensor.name: tensor for tensor in script.call.tensors}
         samples.insert(0, script.sample)
+        shapes = script.shapes
         if not arguments.kwargs:
             own = export.OwnCall(arguments.args, arguments.input_names, script)
     elif arguments.input_names or arguments.dynamic_axes:
@@ -75,7 +80,7 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
     reference = ModuleReference(model, call, outputs)
     assert job.cell.opset is not None
     with reference.borrowed():
-        signature = signature_of(job, inputs, samples, reference)
+        signature = signature_of(job, inputs, samples, reference, hints=shapes.hints)
         exporter = export.Exporter(
             reference,
             signature.space,
@@ -85,6 +90,7 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
             arguments.dynamic_axes,
             arguments.export,
             own,
+            shapes,
         )
         oracle = _module_oracle(job, reference, signature)
         _require_output_names(outputs, reference)
@@ -92,10 +98,42 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
         try:
             path = job.cell.folder / "onnx" / "model.onnx"
             graph, caught = exporter(signature.arrays(signature.example), path)
-            subject = Subject(oracle, graph, exporter, caught)
+            subject = Subject(oracle, _typed_alike(graph, reference), exporter, caught)
         except StageError as error:
             subject = Subject(oracle, error, exporter)
         yield _simplified(job, _feeding_numbers(job, subject))
+
+
+def _require_usable_shapes(arguments: ModuleArguments, exporter: str) -> None:
+    if arguments.dynamic_shapes is None:
+        return
+    if arguments.args is None:
+        raise UsageError(
+            "`dynamic_shapes` describes `args`: pass `args` too, or name the dynamic axes in the "
+            "shapes of `inputs`"
+        )
+    if "dynamic_shapes" in arguments.export:
+        raise UsageError("`dynamic_shapes` is given twice: drop it from `export`")
+    if exporter == "legacy" and not arguments.dynamic_axes:
+        raise UsageError(
+            "the legacy exporter does not read `dynamic_shapes`: run with "
+            "--convert-exporter=dynamo and an opset of 18 or more, or give `dynamic_axes` too"
+        )
+
+
+def _typed_alike(graph: Graph, reference: ModuleReference) -> Graph | StageError:
+    """bfloat16 is compared as float32, so whether an output has it is read from the graph."""
+    for value, name, is_narrow in zip(
+        graph.model.graph.outputs, reference.output_names, reference.in_bfloat16, strict=False
+    ):
+        theirs = value.dtype
+        if theirs is not None and (theirs.name == "BFLOAT16") != is_narrow:
+            ours = "bfloat16" if is_narrow else "another"
+            cause = (
+                f"output {name} has dtype {theirs.numpy()} in the graph, where PyTorch has {ours}"
+            )
+            return StageError(Stage.DTYPE, cause, tool=Tool.EXPORTER)
+    return graph
 
 
 def _feeding_numbers(job: Job, subject: Subject) -> Subject:
@@ -162,7 +200,7 @@ def _constant(name: str, array: Array) -> Tensor:
 def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subject]:
     if not isinstance(path, (str, os.PathLike)):
         raise UsageError(f"give the path of an ONNX file, not a {type(path).__name__}")
-    graph = onnx_file.read(Path(path))
+    graph = onnx_file.unlinked(onnx_file.read(Path(path)), job.scratch().parent)
     inputs = onnx_file.inputs(graph, declare(arguments.inputs))
     require_known("target in `artifacts`", arguments.artifacts, ["paddle"])
     artifacts = {
@@ -185,7 +223,8 @@ def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subj
         signature = signature_of(job, inputs, arguments.samples, reference, graph)
         oracle_of = Oracle.of if arguments.reference is None else _module_oracle
         oracle = oracle_of(job, reference, signature, graph)
-        yield _simplified(job, Subject(oracle, graph, artifacts=artifacts))
+        checked = graph if arguments.reference is None else _typed_alike(graph, reference)
+        yield _simplified(job, Subject(oracle, checked, artifacts=artifacts))
 
 
 def _simplified(job: Job, subject: Subject) -> Subject:

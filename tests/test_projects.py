@@ -5,15 +5,12 @@ import json
 import numpy as np
 import pytest
 import torch
-from packaging.version import Version
 from torch.onnx._constants import ONNX_MAX_OPSET
 
 from pytest_convert import Dim, Input
 from tests.conftest import ORT
+from tests.verdicts.kit import needs_dynamo
 
-needs_dynamo = pytest.mark.skipif(
-    Version(torch.__version__) < Version("2.9"), reason="this torch's dynamo exporter is a preview"
-)
 FLAGS = """
 from operator import attrgetter
 

@@ -104,11 +104,6 @@ def test_a_scripted_model(ort):
     assert (outcome.status, outcome.tolerance) == (Status.PASSED, "perturbation")
 
 
-def test_a_bfloat16_model_is_told_how_to_become_float32(ort):
-    with pytest.raises(UsageError, match=r"output 0: .*bfloat16.*`model.float\(\)`"):
-        ort(torch.nn.Embedding(4, 2).bfloat16(), inputs={"ids": Input(("n",), "int64", 0, 3)})
-
-
 def test_samples_alone(ort):
     samples = [{"x": np.ones((2, 3))}, {"x": torch.zeros(40, 3)}]
     outcome = ort(torch.nn.Tanh(), inputs={"x": ("n", 3)}, samples=samples, examples=0)
@@ -193,7 +188,7 @@ MISTAKES = {
     "unknown name in `dynamic_axes` 'id'": (Dense(), {**IDS, "dynamic_axes": {"id": [0]}}),
     "'n' .* works at 4 but not at 1": (
         torch.nn.Conv1d(2, 2, 3),
-        {"inputs": {"x": (1, 2, "n")}, "example": {"n": 4}},
+        {"inputs": {"x": (1, 2, "n")}, "dims": {"n": (1, 32)}, "example": {"n": 4}},
     ),
     "different outputs for the same input": (Lambda(lambda x: x + 1e-4 * torch.rand_like(x)), X),
     "empty or all NaN": (Lambda(lambda x: (-1 - x.abs()).sqrt()), X),

@@ -28,12 +28,7 @@ class Probe:
         self._job, self._reference, self._file, self.signature = job, reference, file, signature
         self.has_module = not isinstance(reference, GraphReference)
         self.sizes = signature.example.sizes
-        self._start: dict[str, Tensor] = {}
-        for tensor in signature.tensors:
-            if tensor.open and signature.samples:
-                self._start[tensor.name] = filled(tensor, signature.samples[0].arrays[tensor.name])
-            elif tensor.open and tensor.dtype.kind != "f":
-                self._start[tensor.name] = filled(tensor, 1)
+        self._start = starting_values(signature)
         self.flow = self.follow({})
         self.runs = self._reaches_the_end()
         """Whether the reference takes the starting values."""
@@ -90,6 +85,16 @@ class Probe:
                 ):
                     self._start[name], changed = filled(tensor, limit.low), True
         return changed
+
+
+def starting_values(signature: Signature) -> dict[str, Tensor]:
+    start = {}
+    for tensor in signature.tensors:
+        if tensor.open and signature.samples:
+            start[tensor.name] = filled(tensor, signature.samples[0].arrays[tensor.name])
+        elif tensor.open and tensor.dtype.kind != "f":
+            start[tensor.name] = filled(tensor, 1)
+    return start
 
 
 def filled(tensor: Tensor, values: Any) -> Tensor:

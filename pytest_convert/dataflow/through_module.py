@@ -17,7 +17,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_convert.dataflow.flow import Flow, Operand, Origin, reads_of
-from pytest_convert.reference import Rejected
+from pytest_convert.reference import Reference, Rejected
 from pytest_convert.reference.modes import Mode, tensors_in
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.spec.tensor import Array, Arrays
@@ -71,6 +71,13 @@ def follow(reference: ModuleReference, arrays: Arrays) -> Flow:
         compared = [outputs[path] for path in watched.compared if path in outputs]
         watch.flow.outputs = [watch.operand(output).origin.reads for output in compared]
     return watch.flow
+
+
+def run_guarded(reference: Reference, arrays: Arrays) -> None:
+    """Run the model at sizes that may overrun one of its tables. Raises `Rejected`."""
+    assert isinstance(reference, ModuleReference)
+    on_gpu = any(weight.is_cuda for weight in reference.model.parameters())
+    reference.run(arrays, _Guard() if on_gpu else contextlib.nullcontext())
 
 
 class _Watch(TorchDispatchMode):
@@ -197,6 +204,14 @@ class _Watch(TorchDispatchMode):
         # On a GPU the op itself would leave CUDA unusable for the rest of the process.
         if indices.numel() and (indices.max() >= size or indices.min() < (-size if wraps else 0)):
             raise IndexError("index out of range")
+
+
+class _Guard(_Watch):
+    """Checks every index, also those that follow from sizes alone, and follows nothing."""
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self._note_indices(func.overloadpacket.__name__.strip("_"), args)
+        return func(*args, **(kwargs or {}))
 
 
 class _Escapes(Mode):

@@ -27,6 +27,7 @@ from pytest_convert.graph import Graph
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.results import Stage
 from pytest_convert.spec.binding import Script
+from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Arrays
 
@@ -62,6 +63,8 @@ class Exporter:
     """The user's own. Left out, they follow from the declared shapes."""
     options: Mapping[str, Any] = field(default_factory=dict)
     own: OwnCall | None = None
+    shapes: DynamicShapes = field(default_factory=DynamicShapes)
+    """The user's `dynamic_shapes`, which only the dynamo exporter reads."""
 
     def __post_init__(self) -> None:
         for name in self.options.keys() & _OURS.keys():
@@ -141,13 +144,19 @@ class Exporter:
         if self.kind == "legacy":
             return {"input_names": names, "dynamic_axes": axes}
         if self.own is None:
-            return {"input_names": names, "dynamic_shapes": (self._dynamic_shapes(),)}
+            shapes = self._dynamic_shapes()
+            if self.shapes.given is not None:
+                shapes = tuple(self.shapes.entries.get(tensor.name) for tensor in tensors)
+            return {"input_names": names, "dynamic_shapes": (shapes,)}
+        if self.shapes.given is not None:
+            given = list(self.own.input_names) or None
+            return {"input_names": given, "dynamic_shapes": self.shapes.given}
         if axes and not self.dynamic_axes:  # `inputs` has made axes of `args` dynamic.
             return {"input_names": names, "dynamic_axes": {n: axes.get(n, {}) for n in names}}
         # Whether this exporter can read `dynamic_axes` depends on how many names it is given.
         return {"input_names": list(self.own.input_names) or None, "dynamic_axes": axes or None}
 
-    def _dynamic_shapes(self) -> tuple[dict[int, Any], ...]:
+    def _dynamic_shapes(self) -> tuple[Any, ...]:
         """Plain names, as `dynamic_axes` become. A `Dim` with a range can freeze its axis."""
         takes_names = importlib.util.find_spec("torch.onnx._internal.exporter._dynamic_shapes")
         names = [name for name, sizes in self.space.dims.items() if len(sizes) > 1 and takes_names]

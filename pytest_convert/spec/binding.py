@@ -6,7 +6,7 @@ import contextlib
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any
 
 import torch
@@ -14,6 +14,8 @@ import torch
 from pytest_convert import naming, nest
 from pytest_convert.arguments import ModuleArguments
 from pytest_convert.errors import UsageError, require_known
+from pytest_convert.spec import dynamic_shapes
+from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.signature import tensors_of
 from pytest_convert.spec.tensor import Tensor
 
@@ -102,10 +104,13 @@ class Script:
     """The Python numbers, which the legacy exporter makes inputs of the graph."""
     names: Sequence[str]
     """A name for each tensor and number, in the order in which torch gives names out."""
+    shapes: DynamicShapes = field(default_factory=DynamicShapes)
 
 
 def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> Script:
     args, overrides, legacy = given.args, given.inputs, exporter == "legacy"
+    has_shapes = given.dynamic_shapes is not None and not legacy
+    axes = {} if has_shapes else given.dynamic_axes  # As torch does, where it is given both.
     # The legacy exporter hands a list to `forward` whole.
     spread = isinstance(args, tuple) or (isinstance(args, list) and (not legacy or given.kwargs))
     positional = list(args) if spread else [args]
@@ -122,7 +127,7 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
         defaults = {n: p.default for n, p in parameters.items() if p.default is not p.empty}
         later = {**defaults, **keywords}
         arguments |= {name: later[name] for name in order if name in later.keys() - slots}
-    elif legacy or given.dynamic_axes:
+    elif legacy or axes:
         arguments |= {name: keywords[name] for name in order if name in keywords}
     arguments.update(keywords)
 
@@ -154,7 +159,7 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
         if name in overrides:
             tensor = Tensor.declared(name, overrides[name])
         else:
-            tensor = Tensor.like(name, value, given.dynamic_axes.get(name) or {})
+            tensor = Tensor.like(name, value, axes.get(name) or {})
         return replace(tensor, on_cpu=value.device.type == "cpu")
 
     sample = {name_of[path]: leaves[path] for path in tensors}
@@ -165,7 +170,19 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
         given.kwargs,
     )
     closed = {name_of[path]: leaves[path] for path in paths if path not in tensors}
-    return Script(_checked(model, call), sample, closed, names)
+    script = Script(_checked(model, call), sample, closed, names)
+    if not has_shapes:
+        return script
+    shapes = given.dynamic_shapes
+    if hasattr(shapes, "dynamic_shapes"):  # A ShapesCollection knows tensors by their identity.
+        shapes = shapes.dynamic_shapes(model, tuple(positional), keywords)
+    signature = inspect.Signature(list(parameters.values()))
+    bound = signature.bind(*call.args, **call.kwargs, **call.constants)
+    found = dynamic_shapes.read(shapes, bound, list(call.constants))
+    args, kwargs = nest.replace(
+        (call.args, dict(call.kwargs)), Tensor, lambda old: found.tensors.get(old.name, old)
+    )
+    return replace(script, call=Call(args, kwargs, call.constants), shapes=found)
 
 
 def _rebuilt(value: Any, path: nest.Path, change: Callable[[nest.Path, Any], Any]) -> Any:

@@ -22,6 +22,8 @@ DEFAULT_DIM = Dim(1, 32)
 class Space:
     dims: Mapping[str, range]
     assume: Callable[[Sizes], bool] | None = None
+    inferred: frozenset[str] = frozenset()
+    """The dims whose ranges were found by asking PyTorch, which may yet reject a size in them."""
 
     @classmethod
     def declared(
