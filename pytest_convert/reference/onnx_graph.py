@@ -43,20 +43,30 @@ class GraphReference:
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
         try:
+            self._load()  # First, since reading the graph's dataflow assumes that it is valid.
             yield
         finally:
             self._session.close()
             self._variants.close()
+
+    def _load(self) -> None:
+        try:
+            self._session.load()
+        except StageError as error:
+            raise self._cannot_load(error) from None
+
+    def _cannot_load(self, error: StageError) -> UsageError:
+        return UsageError(
+            f"ONNX Runtime cannot load {self._graph.path.name}, so it cannot be the "
+            f"reference: export it again, or pass a module as `reference`.\n  {error}"
+        )
 
     def run(self, arrays: Arrays) -> list[Array]:
         try:
             return self._session.run(arrays)
         except StageError as error:
             if error.stage is Stage.LOAD:
-                raise UsageError(
-                    f"ONNX Runtime cannot load {self._graph.path.name}, so it cannot be the "
-                    f"reference: export it again, or pass a module as `reference`.\n  {error}"
-                ) from None
+                raise self._cannot_load(error) from None
             raise Rejected(error.cause) from None
 
     def weights_digest(self) -> str:

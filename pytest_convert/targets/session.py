@@ -81,6 +81,10 @@ class Session:
                 settings=dict(self.settings),
             )
 
+    def load(self) -> None:
+        """Wait until the model is loaded."""
+        self._load()
+
     def _load(self) -> tuple[Worker, list[str]]:
         """The worker, and the names of the inputs that its model wants."""
         self.start()
