@@ -11,6 +11,7 @@ from pathlib import Path
 import onnx_ir as ir
 
 from pytest_convert import files
+from pytest_convert.errors import UsageError
 
 _ONE_FILE_LIMIT = 32 << 20
 """More weights than this go in a file of their own, which is far quicker to write and to load."""
@@ -30,7 +31,18 @@ class Graph:
             isinstance(tensor, ir.ExternalTensor) for tensor in tensors
         )
         data = f"{path.name}.data" if apart else None
-        ir.save(model, path, external_data=data, size_threshold_bytes=_INLINE)
+        try:
+            ir.save(model, path, external_data=data, size_threshold_bytes=_INLINE)
+        except ir.serde.SerdeError as error:
+            cause: BaseException = error
+            while cause.__cause__ is not None:
+                cause = cause.__cause__
+            if not isinstance(cause, UnicodeDecodeError):
+                raise
+            # Protobuf reads such text, and then refuses to write it.
+            raise UsageError(
+                f"the graph holds text that is not UTF-8, {cause.object[:60]!r}: export it again"
+            ) from None
         return cls(path)
 
     def editable(self) -> ir.Model:

@@ -61,7 +61,7 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
     require_known("input", overrides, graph.input_names)
     found = {}
     for name, value in zip(graph.input_names, graph.inputs, strict=True):
-        if not isinstance(value.type, ir.TensorType):
+        if not isinstance(value.type, ir.TensorType) or value.dtype is ir.DataType.UNDEFINED:
             raise UsageError(f"input {name!r} is not a tensor, and only tensors can be generated")
         dtype, native = (
             dtype_of(f"input {name!r}", value.type.dtype.numpy()),
