@@ -12,6 +12,9 @@ from pytest_convert.errors import UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     words = list(sys.argv[1:] if argv is None else argv)
     end = words.index("--") if "--" in words else len(words)
     parser = argparse.ArgumentParser(prog="pytest-convert", description=__doc__)
@@ -19,8 +22,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in (files, repairs, upgrade, report):
         module.register(commands)
     arguments = parser.parse_args(words[:end], argparse.Namespace(pytest=words[end + 1 :]))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a name's letters.
     try:
         status = int(arguments.run(arguments))
         sys.stdout.flush()

@@ -15,6 +15,10 @@ class OrNull:
     shape: object
 
 
+class Newer(OrNull):
+    """A key that older reports do not have."""
+
+
 @dataclass(frozen=True)
 class ByName:
     """An object with any keys, whose values all have one shape."""
@@ -31,6 +35,7 @@ _OUTCOME = {
     "repairs": [str],
     "covered": {"sizes": int, "ranges": ByName((int, int))},
     "tried": list,
+    "placement": Newer({"on_gpu": [str], "fell_back": [str]}),
 }
 _PASS = {
     "examples": int,
@@ -52,6 +57,7 @@ _GATE = {
     "regressions": int,
     "compared": int,
     "not_run": int,
+    "targets_not_run": Newer([str]),
 }
 _REPORT = {"seed": int, "versions": ByName(str), "exit_status": int, "cells": [_CELL]}
 _WORDS = {str: "text", int: "a whole number", float: "a number", list: "a list", dict: "an object"}
@@ -91,9 +97,9 @@ def _faults(value: Any, shape: object, place: str) -> Iterator[str]:
         parts = shape if isinstance(shape, dict) else dict.fromkeys(value, shape.shape)
         for key, part in parts.items():
             inner = f"{place}.{key}" if place else key
-            if key not in value:
+            if key not in value and not isinstance(part, Newer):
                 yield f"{inner} is missing"
-            yield from _faults(value[key], part, inner)
+            yield from _faults(value.get(key), part, inner)
     elif isinstance(shape, (list, tuple)):
         yield from _faults(value, list, place)
         if isinstance(shape, tuple) and len(value) != len(shape):
