@@ -22,7 +22,10 @@ def is_report(path: Path) -> bool:
     return isinstance(saved, dict) and saved.keys() >= keys
 
 
-FILE = destination.Kind("a JSON report", is_report)
+# Scripts leave `{}` for their later steps to read if the run dies. It is JSON's empty file.
+FILE = destination.Kind(
+    "a JSON report", lambda path: is_report(path) or files.json_or_none(path) == {}
+)
 
 
 def write(path: Path, document: Document) -> None:
