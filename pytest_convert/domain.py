@@ -37,7 +37,8 @@ def signature_of(
 
     signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
     left_out = {name: size for name, size in signature.example.point if name not in given.dims}
-    replace(signature, space=signature.space.pinned(left_out)).require_within(memory)
+    space = signature.space.pinned(left_out).pinned(job.toolchain.options.sizes)
+    replace(signature, space=space).require_within(memory)
     if job.examples == 0:
         return signature
     if ties := extents(sizes.roughly(signature)).ties(hints.unnamed):

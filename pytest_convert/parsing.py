@@ -30,6 +30,14 @@ def names(kind: str, text: str, known: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(words(text))
 
 
+def packages(text: str) -> list[str]:
+    found = words(text) if text else []
+    for name in found:
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise UsageError(f"{name!r} is no package's name: write it as you would import it")
+    return found
+
+
 def devices(text: str) -> tuple[str, ...]:
     return names("device", text.lower(), (*DEVICES, "auto"))
 

@@ -5,6 +5,7 @@ DECLARATIONS=5000 in the environment tries that many of each kind.
 
 import os
 import random
+import re
 import traceback
 from fractions import Fraction
 from pathlib import Path
@@ -187,7 +188,10 @@ def test_any_option(project):
         table = rng.choice(["tool.pytest", "tool.pytest.ini_options"])
         project.pytester.makepyprojecttoml(f"[{table}]\n{toml}")
         targets = [] if "convert_targets" in toml else [ORT]
-        if text := faults(project.pytester.runpytest_inprocess("--tb=short", *targets, *words)):
+        run = project.pytester.runpytest_inprocess
+        if words == ["--convert-exporter=both"]:  # torch's compiler cannot be imported twice.
+            run = project.pytester.runpytest_subprocess
+        if text := faults(run("--tb=short", *targets, *words)):
             escaped[f"{words!s:.60}{toml}"] = text
     assert escaped == {}
 
@@ -226,12 +230,10 @@ def test_any_marker(project):
         """
     )
     result = project.run(ORT, "--tb=short", "--continue-on-collection-errors")
-    raised = {
-        line.split()[1]
-        for line in result.outlines
-        if line.startswith("E   ") and line[4:5] != " " and line[4:]
-    }
-    ours = {"pytest_convert.errors.UsageError:", "pytest_convert.errors.ConversionFailure:"}
+    raised = set(
+        re.findall(r"^E   ([\w.]*(?:Error|Failure|Exception))\b", str(result.stdout), re.M)
+    )
+    ours = {"pytest_convert.errors.UsageError", "pytest_convert.errors.ConversionFailure"}
     assert raised <= ours
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert result.parseoutcomes()["passed"] > 0

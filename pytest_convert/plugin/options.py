@@ -58,7 +58,7 @@ def read_path(config: pytest.Config, name: str, parse: Callable[[Path], T]) -> T
 
 
 def zoo_packages(config: pytest.Config) -> list[str]:
-    listed = read(config, "zoo", lambda text: parsing.words(text) if text else [])
+    listed = read(config, "zoo", parsing.packages)
     return ["models_zoo"] if listed is None else listed
 
 

@@ -117,7 +117,8 @@ class Signature:
 
     def require_within(self, limit: int) -> None:
         """Refuse at once the sizes whose inputs alone would take more than `limit` bytes."""
-        for sizes in itertools.islice(self.space.around(self.space.highest), 1):
+        largest = itertools.islice(self.space.around(self.space.highest), 1)
+        for sizes in [*largest, self.example.sizes]:
             need = self.bytes_at(sizes)
             if need > limit:
                 raise UsageError(

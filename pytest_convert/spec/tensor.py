@@ -181,11 +181,11 @@ def is_shape(value: Any) -> bool:
 
 
 def to_array(value: Any, name: str = "a tensor") -> Array:
-    if hasattr(value, "detach"):
+    if hasattr(value, "detach") and hasattr(value, "layout"):
         dtype_of(name, value.dtype)
+        if str(value.layout) != "torch.strided" or value.is_meta:
+            raise UsageError(f"{name} is sparse or holds no data: make it a dense tensor")
         tensor = value.detach().cpu()
-        if str(tensor.layout) != "torch.strided":
-            raise UsageError(f"{name} is sparse, and only dense tensors can be exported")
         value = (tensor.float() if native_of(tensor.dtype) == "bfloat16" else tensor).numpy(
             force=True
         )
