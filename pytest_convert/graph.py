@@ -47,7 +47,13 @@ class Graph:
 
     def editable(self) -> ir.Model:
         """A copy that the caller may change. It shares the weights' memory."""
-        return self.model.clone()
+        model = self.model.clone()
+        # onnx-ir 0.1.14 drops the types of what nodes compute, even of the graph's outputs.
+        for old, new in zip(self.model.graph.all_nodes(), model.graph.all_nodes(), strict=True):
+            for value, copy in zip(old.outputs, new.outputs, strict=True):
+                if copy.type is None:
+                    copy.type, copy.shape = value.type, value.shape
+        return model
 
     @cached_property
     def model(self) -> ir.Model:
