@@ -1,5 +1,6 @@
 import contextlib
 import json
+import warnings
 from dataclasses import replace
 
 import pytest
@@ -98,7 +99,8 @@ X = {"inputs": {"x": ("batch", 4)}, "dims": {"batch": (1, 6)}, "examples": 8}
 
 @pytest.fixture(scope="session")
 def warm_exporter(tmp_path_factory):
-    with pytest.warns(DeprecationWarning):  # noqa: PT030
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             torch.nn.Tanh(), (torch.ones(1),), tmp_path_factory.mktemp("warm") / "m", dynamo=False
         )

@@ -3,6 +3,7 @@
 DECLARATIONS=5000 in the environment tries that many of each kind.
 """
 
+import importlib.util
 import os
 import random
 import re
@@ -103,9 +104,10 @@ def declarations(path):
         "atol": 1e-3,
         "rtol": {"y": 1e-3},
         "settings": {"onnxruntime": {"threads": 1, "optimization": "all"}},
-        "simplify": None,
         "name": "a",
     }
+    if importlib.util.find_spec("onnxsim"):  # Else asking for it stops the run.
+        shared["simplify"] = None
     few = {"examples": 3, "dims": {"n": (1, 4)}}
     lengths = Call(Input.lengths, batch="n", max=4, sorted=True, min=1, dtype="int64")
     mask = Call(Input.mask, shape=("n", 4), dtype="int64", min=1, side="both")

@@ -78,7 +78,7 @@ def test_data_that_is_cut_short_is_named(ort, linked):
 ROWS = "g (float[n,4] x) => (float[n,4] y)"
 HEADERS = {
     "ml_first": ('"ai.onnx.ml": 3, "": 13', f"{ROWS} {{ y = Tanh(x) }}", None),
-    "spelled": ('"ai.onnx": 13', f"{ROWS} {{ y = Tanh(x) }}", None),
+    "spelled": ('"ai.onnx": 13', f"{ROWS} {{ y = Tanh(x) }}", "auto"),
     "spelled_in_nodes": ('"ai.onnx": 13', f"{ROWS} {{ y = ai.onnx.Tanh(x) }}", "auto"),
     "unused": ('"": 13', "g (int64[m] u, float[n,4] x) => (float[n,4] y) { y = Tanh(x) }", None),
     "no_node": ('"": 13', "g (float[n] u, float[n] x) => (float[n] x) {}", "auto"),

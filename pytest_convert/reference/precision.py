@@ -24,7 +24,7 @@ _TREE = (
 
 @contextlib.contextmanager
 def full_float32() -> Iterator[None]:
-    tree = _TREE if hasattr(torch.backends, "fp32_precision") else ()
+    tree = _TREE if hasattr(torch._C, "_get_fp32_precision_getter") else ()
     before = {flag: _get(flag) for flag in tree}
     stated = _clear(tree)
     cudnn_tf32, matmul = _cudnn_allows_tf32(), torch.get_float32_matmul_precision()
