@@ -114,8 +114,12 @@ def _manifest(
 
 def _write_test_data(subject: Subject, graph: Graph, folder: Path) -> None:
     """The smallest, example and largest sizes, in the layout that ONNX's own tools read."""
+    import onnx_ir as ir
     from onnx.numpy_helper import from_array
 
+    # Arrays hold bfloat16 as float32.
+    values = [*graph.inputs, *graph.model.graph.outputs]
+    narrow = {value.name for value in values if value.dtype is ir.DataType.BFLOAT16}
     oracle, space = subject.oracle, subject.oracle.signature.space
     ends = [next(space.around(end), None) for end in (space.lowest, space.highest)]
     small, large = (Case.at(sizes) if sizes and oracle.generates else None for sizes in ends)
@@ -126,6 +130,9 @@ def _write_test_data(subject: Subject, graph: Graph, folder: Path) -> None:
         outputs = zip(graph.output_names, expected.outputs, strict=False)
         for kind, tensors in (("input", inputs), ("output", outputs)):
             for index, (name, array) in enumerate(tensors):
-                (data / f"{kind}_{index}.pb").write_bytes(
-                    from_array(array, name).SerializeToString()
-                )
+                if name in narrow:
+                    tensor = ir.tensor(array.astype(ir.DataType.BFLOAT16.numpy()), name=name)
+                    proto = ir.serde.serialize_tensor(tensor)
+                else:
+                    proto = from_array(array, name)
+                (data / f"{kind}_{index}.pb").write_bytes(proto.SerializeToString())

@@ -148,3 +148,11 @@ def test_a_module_that_takes_and_gives_bfloat16(ort, given):
     assert ort(right, **given).status is Status.PASSED
     wrong = Lambda(lambda x: (x.float().tanh() * (1.1 if exporting() else 1)).bfloat16())
     assert ort(wrong, **given).stage is Stage.VALUES
+
+
+@pytest.mark.parametrize("place", ["input", "output"])
+def test_kept_test_data_has_the_graphs_bfloat16(check, tmp_path, place):
+    path = graph(tmp_path / "m.onnx", BFLOAT16[place][0])
+    result = check(path, {"keep": tmp_path / "kept"}, targets="onnxruntime", examples=2)
+    kept = result.artifacts["onnx"].with_name("test_data_set_0") / f"{place}_0.pb"
+    assert onnx.load_tensor(str(kept)).data_type == onnx.TensorProto.BFLOAT16
