@@ -109,3 +109,14 @@ def test_assume_does_not_narrow_it(ort):
     inputs = {"input": Input(("n", 2))}
     outcome = ort(nn.Tanh(), inputs=inputs, assume=lambda sizes: sizes["n"] in (2, 3, 29))
     assert outcome.covered.ranges == {"n": (2, 29)}
+
+
+def test_a_fault_beside_sizes_that_pytorch_rejects_is_shrunk(ort):
+    def forward(self, a, b):
+        y = self.inner(torch.cat([a, b], 1))
+        return y + (y.shape[1] > 17) if exporting() else y
+
+    model = Lambda(forward, inner=positions(20))
+    outcome = ort(model, inputs={"a": (1, "past", 2), "b": (1, "new", 2)})
+    assert outcome.status is Status.FAILED
+    assert sum(outcome.sizes.values()) == 18
