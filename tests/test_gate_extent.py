@@ -68,6 +68,8 @@ CHANGES = {
     "to a smaller drift": (lambda y, n: y + 1e-2, lambda y, n: y + 1e-4, "better"),
     "to fewer sizes": (lambda y, n: y + 1, lambda y, n: y + (n == 1), "better"),
     "by nothing visible": (lambda y, n: y * 1.001, lambda y, n: y * 1.002, None),
+    "by a little": (lambda y, n: y + 1e-3, lambda y, n: y + 1.5e-3, None),
+    "to half": (lambda y, n: y + 0.5, lambda y, n: y + 0.25, None),
     "by rounding": (lambda y, n: -y, lambda y, n: -(y / 3) * 3, None),
 }
 

@@ -23,7 +23,7 @@ from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.mutants import SETTINGS, TARGET
 from benchmarks.verdicts.planting import Planter
 from pytest_convert.gate.baseline import Baseline, Entry
-from pytest_convert.results import Result
+from pytest_convert.results import Result, Status
 
 PASTS = ("passed", "drift", "one size", "garbage")
 """No fault, or the first output is slightly off, far off at the example's sizes, or far off."""
@@ -38,13 +38,19 @@ class Verdict:
     """None for the run with nothing changed."""
     changes: tuple[str, ...]
     red: bool
+    undone: bool
+    """Whether the mutant cancels the past, so that the graph is right again."""
 
     @property
     def holds(self) -> bool:
-        return self.red if self.mutant else not self.changes
+        if self.mutant is None:
+            return not self.changes
+        return self.red or self.undone
 
     def __str__(self) -> str:
         what = f"GREEN after {self.mutant}" if self.mutant else "CHANGED with nothing changed"
+        if self.undone:
+            what = f"undone by {self.mutant}"
         return f"{self.model} {self.dtype} [{self.past}] {what} {list(self.changes)}"
 
 
@@ -85,8 +91,9 @@ def _check(harness: Harness, sound: Conversion, past: str, seed: int) -> list[Ve
     for mutant, graph in graphs:
         result = run(graph, baseline)
         changes = tuple(f"{change.kind}: {change.text}" for change in result.changes)
+        undone = seen != "passed" and result.targets[TARGET].status is Status.PASSED
         verdicts.append(
-            Verdict(sound.model.name, sound.dtype, seen, mutant, changes, not result.ok)
+            Verdict(sound.model.name, sound.dtype, seen, mutant, changes, not result.ok, undone)
         )
     return verdicts
 
@@ -98,6 +105,11 @@ def _with_past(model: onnx.ModelProto, past: str, dtype: str, count: int) -> onn
     graph, output = model.graph, model.graph.output[0]
     kind = output.type.tensor_type.elem_type
     factor, offset = -2.0, 1.0
+    # A past must not erase what a mutant changes, as a 1 does in float16 and a -1 does in a bool.
+    if kind == onnx.TensorProto.FLOAT16:
+        offset = 0.0
+    if kind == onnx.TensorProto.BOOL:
+        factor = -1.0
     if past == "drift" and kind in (onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16):
         factor, offset = 1 + mutations.SLIGHT[dtype] / 2, 0.0
     for node in graph.node:
@@ -142,6 +154,6 @@ def report(verdicts: Sequence[Verdict]) -> bool:
         row = (counts[past, mutant, holds] for mutant in (False, True) for holds in (True, False))
         print(f"  {past:10}", *(f"{count:12}" for count in row))
     for verdict in verdicts:
-        if not verdict.holds:
+        if verdict.undone or not verdict.holds:
             print(verdict)
     return bool(verdicts) and all(verdict.holds for verdict in verdicts)

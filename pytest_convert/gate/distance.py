@@ -1,17 +1,20 @@
 """How far off one output of a target is, in a form small enough to store.
 
 An element's *error* is its difference from the reference as a share of its own scale, so a column
-of scores counts as much as one of boxes. The worst error says how far off the output is. The
-*profile* says in what way: it holds the worst error of each slice along each axis, and of each of
-some groups that are scattered over the output. It is counted in steps, each of which is the least
-visible change of an error. A second fault on top of a known one then shows, even where the known
-one is far larger.
+of scores counts as much as one of boxes. The worst error says how far off the output is. Among
+integers one wrong value is as bad as another, so there the share of wrong ones says it.
+
+The *profile* says in what way it is off, so that a second fault shows on top of a far larger one.
+The elements are dealt into groups, and each group's errors are summed with fixed, random signs. A
+change of any element then moves its group's sum, while the rounding of all the others mostly
+cancels: it grows with the root of their number.
 """
 
 from __future__ import annotations
 
 import base64
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -20,69 +23,83 @@ from pytest_convert.compare import tolerance
 from pytest_convert.compare.output import Output
 from pytest_convert.spec.tensor import Array
 
-_GROUPS = 31
-"""A longer axis is folded to this many slices. A prime lines up with few other axes."""
-_SAME_WITHIN = 2
-"""Steps. One comes from rounding each of two profiles to whole steps."""
-_FINEST_STEP = 1e-3
-_STEPS_TO_VISIBLE = 4
-"""In a coarse format, so that a change of the size that the judge sees is seen here too."""
-_PACKED = np.dtype("<u2")
+_GROUPS = 61
+"""A prime, which lines up with few axes."""
+_DEVIATIONS = 2
+"""How far a group's sum may move, in roots of the summed squares of what its elements may."""
+_OUTLIER = 6
+"""A group that moved this many times as far as most did was not moved by the same rounding."""
+_LARGEST = 1e12
+"""No error counts as more in a profile, so that its sums stay finite."""
+_PACKED = np.dtype("<f4")
 
 
 @dataclass(frozen=True)
 class Distance:
-    gap: Array
-    """Each element's absolute difference."""
+    want: Array
+    got: Array
     scale: Array
-    step: float
+    floor: Array
+    """The difference that passes without its noise being measured."""
+    visible: float
+    """The least error that always fails, or 0 for integers."""
 
     @classmethod
     def of(cls, judge: Output, want: Array, got: Array) -> Distance:
         """An output of the wrong shape has no element to be held to, and is measured from zero."""
-        step, scale = _FINEST_STEP, np.ones(())
+        visible, scale = 0.0, np.ones(())
         if want.dtype.kind == "f" and want.size:
             format = formats.coarsest([want.dtype.name, judge.format])
             visible = tolerance.LIMITS[format].cap
-            step, scale = (
-                max(step, visible / _STEPS_TO_VISIBLE),
-                tolerance.cap(want, format) / visible,
-            )
+            scale = tolerance.cap(want, format) / visible
+        floor = judge.floor(want) if want.size else np.zeros(())
         if want.shape != got.shape:
-            want, scale = np.zeros(got.shape), np.asarray(scale.max())
-        return cls(tolerance.difference(want, got), scale, step)
+            return cls(np.zeros(got.shape), got, scale.max(), floor.max(), visible)
+        return cls(want, got, scale, floor, visible)
 
-    def beyond(self, noise: Array) -> Distance:
-        """What is left of it where `noise` is excused."""
-        with np.errstate(invalid="ignore"):
-            return Distance(np.fmax(self.gap - noise, 0), self.scale, self.step)
+    @cached_property
+    def gap(self) -> Array:
+        return tolerance.difference(self.want, self.got)
 
-    def widened(self, noise: Array) -> Distance:
-        return Distance(self.gap + noise, self.scale, self.step)
+    def worst(self, noise: Array | float = 0.0) -> float:
+        """What is left of the errors where `noise` is excused."""
+        if not self.visible:
+            return float(np.count_nonzero((self.gap > 0) & (noise == 0)) / max(self.gap.size, 1))
+        return float((np.fmax(self.gap - noise, 0) / self.scale).max(initial=0))
 
-    @property
-    def worst(self) -> float:
-        return float(self._errors.max(initial=0))
-
-    @property
+    @cached_property
     def profile(self) -> Array:
-        errors = self._errors
-        lines = [errors.ravel()]
-        if errors.size > _GROUPS and errors.ndim > 1:
-            for axis, size in enumerate(errors.shape):
-                lines.append(np.moveaxis(errors, axis, 0).reshape(size, -1).max(1))
-        # A large error is rounded at its own size, so its steps grow with it.
-        steps = np.log1p(np.concatenate([_folded(line) for line in lines])) / self.step
-        return np.asarray(np.minimum(steps.round(), np.iinfo(_PACKED).max), np.int64)
+        errors = self._errors * np.where(self.got < self.want, -1, 1)
+        signs = np.random.PCG64(0).random_raw(errors.size) % 2 * 2.0 - 1
+        return np.asarray(_grouped(errors.ravel() * signs).sum(0))
 
-    @property
+    def matches(self, profile: Array, noise: Array | float = 0.0) -> bool:
+        """Whether rounding alone could have turned that profile into this one."""
+        if profile.shape != self.profile.shape:
+            return False
+        # A wrong graph's own noise cannot be measured. It is taken to grow with its values.
+        each = (self.floor + noise) / self.scale * (1 + self._errors)
+        if not self.visible:  # An integer that rounding can flip may become any other.
+            each = np.where(noise, self._errors + noise, 0)
+        each = _grouped(np.broadcast_to(each, self.gap.shape))
+        moved = np.abs(self.profile - profile) - np.abs(profile) * np.finfo(_PACKED).eps
+        of_all, of_one = np.sqrt(np.square(each).sum(0)), each.max(0, initial=0)
+        # Most groups show how much of that allowance the rounding really took.
+        taken = moved[of_all > 0] / of_all[of_all > 0]
+        share = min(1, _OUTLIER * np.quantile(taken, 0.75)) if taken.size else 1
+        return bool((moved <= _DEVIATIONS * np.maximum(share * of_all, of_one)).all())
+
+    def multiple_of(self, profile: Array) -> float:
+        """The factor that brings a profile nearest to this one."""
+        if profile.shape != self.profile.shape or not profile.any():
+            return 1.0
+        return float(self.profile @ profile / (profile @ profile))
+
+    @cached_property
     def _errors(self) -> Array:
-        return np.asarray(self.gap.astype(np.float64) / self.scale)
-
-
-def exceeds(profile: Array, other: Array) -> bool:
-    """Whether some part of the first is visibly further off than in the second."""
-    return profile.shape != other.shape or bool((profile - other > _SAME_WITHIN).any())
+        """A NaN or an infinity counts as one whole scale here, and `worst` tells it apart."""
+        errors = self.gap.astype(np.float64) / self.scale
+        return np.where(np.isinf(errors), 1, np.minimum(errors, _LARGEST))
 
 
 def pack(profile: Array) -> str:
@@ -90,10 +107,12 @@ def pack(profile: Array) -> str:
 
 
 def unpack(packed: str) -> Array:
-    return np.frombuffer(base64.b64decode(packed, validate=True), _PACKED).astype(np.int64)
+    return np.frombuffer(base64.b64decode(packed, validate=True), _PACKED).astype(np.float64)
 
 
-def _folded(line: Array) -> Array:
+def _grouped(values: Array) -> Array:
+    """A column for each group."""
+    line = values.ravel()
     if line.size <= _GROUPS:
-        return line
-    return np.asarray(np.pad(line, (0, -line.size % _GROUPS)).reshape(-1, _GROUPS).max(0))
+        return line[None]
+    return np.pad(line, (0, -line.size % _GROUPS)).reshape(-1, _GROUPS)

@@ -6,11 +6,13 @@ whole course, and each answer gets a *reading*. `regression.py` holds later runs
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.gate import distance
 from pytest_convert.gate.distance import Distance
@@ -18,8 +20,8 @@ from pytest_convert.results import Point, Stage
 from pytest_convert.search.trial import Answer, Trial
 from pytest_convert.spec.signature import Case
 
-_PROFILED = 8
-"""The failing inputs whose profiles are kept. The bounds and the extreme scales come first."""
+_PROFILED = 1000
+"""The numbers kept in one output's profiles. That is 17 inputs, or more where it is small."""
 _MOST_CRASHES = 8
 """Each costs a new process and a load. A hang costs a whole time limit, so one is the last."""
 _CLEAR_PASS = 0.5
@@ -105,7 +107,21 @@ class Probe:
             return Reading(mismatch.stage)
         if not want.size or (found.gap <= _CLEAR_PASS * judge.floor(want)).all():
             return Reading()
-        return Reading(error=found.worst)
+        return Reading(error=found.worst())
+
+    def verdict(self, index: int) -> Verdict:
+        """The verdict on one output. Any other that is wrong is replaced by the reference's."""
+        if isinstance(self.answer, StageError):
+            return Verdict.of(self.answer)
+        outputs, wanted = list(self.answer), self.expected.outputs
+        while True:
+            verdict = self.expected.judge(outputs)
+            other = verdict.output
+            if verdict.ok or other is None or other == index:
+                return verdict
+            if outputs[other] is wanted[other]:
+                return Verdict()
+            outputs[other] = wanted[other]
 
     @property
     def readings(self) -> tuple[Reading, ...]:
@@ -136,26 +152,22 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Probe]:
 def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
     readings: dict[str, tuple[Reading, ...]] = {}
     profiles: dict[str, tuple[str | None, ...]] = {}
+    profiled: Counter[int] = Counter()
     steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())
     for probe in probes(trial, cases):
         name = label(probe.case)
         readings[name] = probe.readings
         steady &= not probe.broke_down
-        if len(profiles) < _PROFILED and any(packed := _profiles(probe, readings[name])):
-            profiles[name] = packed
+        failing = [index for index, reading in enumerate(readings[name]) if reading != Reading()]
+        wanted = [index for index in failing if profiled[index] < _PROFILED]
+        packed: list[str | None] = [None] * len(readings[name])
+        for index in wanted:
+            if (found := probe.distance(index)) is not None and probe.verdict(index).wrong:
+                packed[index] = distance.pack(found.profile)
+                profiled[index] += max(found.profile.size, 1)
+        if any(packed):
+            profiles[name] = tuple(packed)
     return Extent(readings, profiles, steady)
-
-
-def _profiles(probe: Probe, readings: Sequence[Reading]) -> tuple[str | None, ...]:
-    """Those of the outputs that are visibly wrong. For any other, its reading says enough."""
-    packed: list[str | None] = []
-    for index, reading in enumerate(readings):
-        found = None if reading == Reading() else probe.distance(index)
-        if found is not None and (reading.stage is not Stage.VALUES or found.profile.any()):
-            packed.append(distance.pack(found.profile))
-        else:
-            packed.append(None)
-    return tuple(packed)
 
 
 def label(case: Case) -> str:

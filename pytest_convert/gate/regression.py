@@ -9,13 +9,12 @@ from __future__ import annotations
 
 import heapq
 import math
+import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from pytest_convert.compare.verdict import Verdict
-from pytest_convert.errors import StageError
 from pytest_convert.gate import distance
 from pytest_convert.gate.distance import Distance
 from pytest_convert.gate.extent import Extent, Probe, Reading, label, point_of, probes
@@ -28,6 +27,14 @@ _GROWTH = 3
 """How many times its recorded error an output may reach. A record holds one digit of it."""
 _LOOSE_GROWTH = 100
 """The same, where the record is of other weights or of a neighbouring input."""
+_MENDING = 1 / 3
+"""An error that is down to this share of the recorded one may take any other form."""
+_DRIFT = 10
+"""A drift is an error of at most so many times the least visible one."""
+_DRIFT_GROWTH = 2.5
+"""A drift that keeps its form is the same fault, up to this many times its size."""
+_SHRINKING = 2 / 3
+"""A larger error that keeps its form is the same fault if it is down to this share."""
 _NEIGHBOURS = 4
 _NOISE_OF_BOTH = 2
 """The recorded run had its rounding noise, and so has this one."""
@@ -70,12 +77,11 @@ class Regression:
         for index, (old, new) in enumerate(zip(recorded, probe.readings, strict=False)):
             growth = _GROWTH if is_exact else _LOOSE_GROWTH
             packed = profiles[index] if index < len(profiles) else None
+            found = None
             if _has_grown(old, new, growth):
                 found = self._grown(probe, index, old, growth)
-            elif old.stage is new.stage and packed is not None:
+            if found is None and old.stage is new.stage and packed is not None:
                 found = self._altered(probe, index, old, distance.unpack(packed))
-            else:
-                found = None
             if found or probe.case in self._doubtful:
                 return found
             if is_exact and self.before.steady and _has_shrunk(probe, index, old, new):
@@ -99,7 +105,7 @@ class Regression:
         return [max(column, key=lambda reading: reading.rank) for column in columns]
 
     def _grown(self, probe: Probe, index: int, old: Reading, growth: float) -> Found | None:
-        verdict, new = _verdict(probe, index), probe.reading(index)
+        verdict, new = probe.verdict(index), probe.reading(index)
         if verdict.ok:
             return None
         if verdict.undecided or (new.stage is Stage.RUN and not self.before.steady):
@@ -108,29 +114,38 @@ class Regression:
         found = probe.distance(index)
         if old.error and new.stage is Stage.VALUES:
             assert found is not None
-            if found.beyond(_noise(probe, index, found)).worst <= growth * old.error:
+            if found.worst(_noise(probe, index, found)) <= growth * old.error:
                 return None
         if not self._repeats(probe, index, exactly=old != Reading()):
             return None
         if old == Reading() or new.stage is not Stage.VALUES:
             return Kind.WORSE, f"now also fails{_where(probe.case)}: {verdict.cause}"
         return Kind.WORSE, (
-            f"{_output(probe, index)} was off by up to {old} of its scale, and is now off by {new}"
+            f"{_output(probe, index)} had an error of {old}, and now has one of {new}"
         )
 
     def _altered(self, probe: Probe, index: int, old: Reading, profile: Array) -> Found | None:
         """Whether an output that is about as far off as it was now holds other values."""
-        if (found := probe.distance(index)) is None or _is_alike(found.profile, profile):
+        found = probe.distance(index)
+        if found is None or found.matches(profile) or not probe.verdict(index).wrong:
             return None
-        if not _verdict(probe, index).wrong:
+        if old.stage is Stage.VALUES:
+            if found.worst() <= _MENDING * old.error:
+                return None
+            factor = found.multiple_of(profile)
+            is_drift = self._usual_error(index) <= _DRIFT * found.visible
+            if 0 < factor <= (_DRIFT_GROWTH if is_drift else _SHRINKING):
+                profile = factor * profile
+        if found.matches(profile, _noise(probe, index, found)):
             return None
-        noise = _noise(probe, index, found)
-        further = distance.exceeds(found.beyond(noise).profile, profile)
-        nearer = distance.exceeds(profile, found.widened(noise).profile)
-        is_mending = old.stage is Stage.VALUES and _GROWTH * found.worst < 2 * old.error
-        if (further or (nearer and not is_mending)) and self._repeats(probe, index, exactly=True):
-            return Kind.ALTERED, f"{_output(probe, index)} is still wrong, but has other values"
-        return None
+        if not self._repeats(probe, index, exactly=True):
+            return None
+        return Kind.ALTERED, f"{_output(probe, index)} is still wrong, but has other values"
+
+    def _usual_error(self, index: int) -> float:
+        """The median of an output's recorded errors."""
+        recorded = [each[index] for each in self.before.readings.values() if index < len(each)]
+        return statistics.median(reading.error for reading in recorded if reading.error)
 
     def _repeats(self, probe: Probe, index: int, exactly: bool) -> bool:
         """A runtime that reads memory which it never set is wrong by another amount each time."""
@@ -139,8 +154,8 @@ class Regression:
             return False
         first, second = probe.distance(index), again.distance(index)
         if first is None or second is None or (self.before.steady and not exactly):
-            return _verdict(again, index).wrong
-        return _is_alike(first.profile, second.profile)
+            return again.verdict(index).wrong
+        return first.matches(second.profile)
 
 
 def _apart(sizes: Sizes, case: Case) -> float:
@@ -154,28 +169,9 @@ def _has_grown(old: Reading, new: Reading, growth: float) -> bool:
 def _has_shrunk(probe: Probe, index: int, old: Reading, new: Reading) -> bool:
     """Errors too small to see are left out, since they come and go with the machine."""
     found = probe.distance(index)
-    if old.stage is Stage.VALUES and (found is None or old.error < found.step / 2):
+    if old.stage is Stage.VALUES and (found is None or old.error < found.visible / 2):
         return False
     return _has_grown(new, old, _GROWTH)
-
-
-def _is_alike(one: Array, other: Array) -> bool:
-    return not distance.exceeds(one, other) and not distance.exceeds(other, one)
-
-
-def _verdict(probe: Probe, index: int) -> Verdict:
-    """The verdict on one output. Any other that is wrong is replaced by the reference's."""
-    if isinstance(probe.answer, StageError):
-        return Verdict.of(probe.answer)
-    outputs, wanted = list(probe.answer), probe.expected.outputs
-    while True:
-        verdict = probe.expected.judge(outputs)
-        other = verdict.output
-        if verdict.ok or other is None or other == index:
-            return verdict
-        if outputs[other] is wanted[other]:
-            return Verdict()
-        outputs[other] = wanted[other]
 
 
 def _noise(probe: Probe, index: int, found: Distance) -> Array:
