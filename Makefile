@@ -12,7 +12,7 @@ FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python
 LITE := --convert-lite-python=.venv-lite/bin/python
 
-.PHONY: zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts repairs models speed routes
+.PHONY: zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate repairs models speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
@@ -41,6 +41,9 @@ seeds: .venv/ready
 
 verdicts: .venv/ready
 	$(BIN)/python -m benchmarks.verdicts --jobs 2
+
+gate: .venv/ready
+	$(BIN)/python -m benchmarks.verdicts gate --jobs 2
 
 corpus repairs speed: .venv/ready
 	$(BIN)/python -m benchmarks.$@
