@@ -10,15 +10,49 @@ from pathlib import Path
 from typing import Any
 
 from pytest_convert import files
+from pytest_convert.arithmetic.formats import FORMATS
 from pytest_convert.errors import UsageError
 from pytest_convert.gate.cost import Cost
 from pytest_convert.gate.extent import Extent
 from pytest_convert.gate.strength import Strength
+from pytest_convert.json_shape import ByName, OrNull, faults
+from pytest_convert.known import DEVICES
 from pytest_convert.results import Point, Stage
 
 FORMAT = 2
 Key = tuple[str, str | None]
 """A cell's test id, as `plain_id` gives it, and its name."""
+
+_POINT = {"sizes": ByName(int), "draw": int, "sample": OrNull(int)}
+_RECORD = {
+    "status": {"passed", "failed"},
+    "stage": OrNull({str(stage) for stage in Stage}),
+    "repairs": [str],
+    "failing": OrNull(_POINT),
+    "passing": [_POINT],
+    "extent": OrNull({"readings": ByName(str), "profiles": ByName([OrNull(str)])}),
+}
+_STRENGTH = {
+    "dims": ByName((int, int, int)),
+    "ends": [ByName(int)],
+    "inputs": ByName({"dynamic": int, "low": OrNull(float), "high": OrNull(float)}),
+    "tolerances": ByName(
+        {"atol": OrNull(float), "rtol": OrNull(float), "narrow": OrNull(set(FORMATS))}
+    ),
+}
+_ENTRY = {
+    "id": str,
+    "name": OrNull(str),
+    "opset": OrNull(int),
+    "device": set(DEVICES),
+    "reference": {"weights": str, "inputs": str, "outputs": [[str]]},
+    "targets": ByName(_RECORD),
+    "strength": OrNull(_STRENGTH),
+    "cost": OrNull({"sizes": ByName(int), "multiply_adds": OrNull(int), "bytes": int}),
+    "exporter": OrNull(str),
+    "marks": OrNull([str]),
+}
+_BASELINE = {"seed": int, "versions": ByName(str), "configured": ByName([str]), "cells": [_ENTRY]}
 
 
 def plain_id(test_id: str) -> str:
@@ -40,11 +74,9 @@ class Record:
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Record:
-        if saved["status"] not in ("passed", "failed"):
-            raise ValueError(f"unknown status {saved['status']!r}")
         return cls(
             saved["status"],
-            saved["stage"] and str(Stage(saved["stage"])),
+            saved["stage"],
             tuple(saved["repairs"]),
             saved["failing"] and Point(**saved["failing"]),
             tuple(Point(**point) for point in saved["passing"]),
@@ -114,11 +146,13 @@ class Baseline:
         try:
             if saved["format"] == 1:
                 saved = _from_format_1(saved)
+            if fault := next(faults(saved, _BASELINE, ""), None):
+                raise ValueError(fault)
             cells = {entry.key: entry for entry in map(Entry.from_json, saved["cells"])}
-            configured = {name: list(values) for name, values in saved["configured"].items()}
-            return cls(int(saved["seed"]), dict(saved["versions"]), cells, configured)
+            return cls(saved["seed"], saved["versions"], cells, saved["configured"])
         except (KeyError, TypeError, ValueError, AttributeError) as error:
-            raise UsageError(f"{path} is not a baseline, or is damaged: {error!r}") from None
+            why = f"{error} is missing" if isinstance(error, KeyError) else error
+            raise UsageError(f"{path} is not a baseline, or is damaged: {why}") from None
 
     def write(self, path: Path) -> None:
         keys = sorted(self.cells, key=lambda key: (key[0], key[1] or ""))
