@@ -195,3 +195,29 @@ def test_multiply_adds(check, name):
     given = {"inputs": {"x": (2, 4, 10)}, "examples": 2, "targets": "onnxruntime"}
     result = check(layer, {"baseline": Baseline(1)}, **given)
     assert result.entry["cost"]["multiply_adds"] == count
+
+
+ONLY_WEAKER = {
+    "even sizes": (("n", 40), ("2*n", 40)),
+    "tied otherwise": (("n", "m", "m"), ("n", "n", "m")),
+    "wide bounds": (Input(("n", 40), low=0, high=65535), ("n", 40)),
+}
+
+
+@pytest.mark.parametrize("name", ONLY_WEAKER)
+def test_an_input_that_covers_less(gate, name):
+    cells = [(torch.nn.Tanh(), {"inputs": {"x": x}, "dims": {}}) for x in ONLY_WEAKER[name]]
+    assert "weaker" in kinds(gate(*cells))
+
+
+def test_one_tolerance_traded_for_the_other(gate):
+    cells = [(torch.nn.Tanh(), stated) for stated in ({"atol": 0.1}, {"rtol": 0.02})]
+    assert kinds(gate(*cells)) == ["weaker"]
+
+
+def test_a_file_that_loses_its_reference(gate, tmp_path):
+    path = tmp_path / "model.onnx"
+    axes = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
+    torch.onnx.export(torch.nn.Sigmoid(), (torch.ones(2, 40),), str(path), dynamo=False, **axes)
+    changes = gate((path, {"reference": torch.nn.Tanh()}), path)
+    assert kinds(changes) == ["reference not compared", "weaker"]

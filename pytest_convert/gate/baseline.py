@@ -35,7 +35,9 @@ _RECORD = {
 _STRENGTH = {
     "dims": ByName((int, int, int)),
     "ends": [ByName(int)],
-    "inputs": ByName({"dynamic": int, "low": OrNull(float), "high": OrNull(float)}),
+    "inputs": ByName(
+        {"axes": [str], "largest": [int], "low": OrNull(float), "high": OrNull(float)}
+    ),
     "tolerances": ByName(
         {"atol": OrNull(float), "rtol": OrNull(float), "narrow": OrNull(set(FORMATS))}
     ),

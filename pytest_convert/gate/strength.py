@@ -11,6 +11,7 @@ from typing import Any
 
 from pytest_convert.compare.explicit import Explicit
 from pytest_convert.oracle import Oracle
+from pytest_convert.reference.onnx_graph import GraphReference
 from pytest_convert.results import Sizes, format_sizes
 from pytest_convert.search import suspects
 from pytest_convert.spec.space import Space
@@ -18,14 +19,18 @@ from pytest_convert.spec.tensor import Tensor
 
 _MOST_ASKED = 4096
 """The points of a grid that `assume` is asked about, to count how many it allows."""
+_UNBOUNDED_REACH = 1e3
+"""The largest scale at which a float without bounds is tried."""
 
 
 @dataclass(frozen=True)
 class Declared:
     """One input."""
 
-    dynamic: int
-    """How many of its axes vary."""
+    axes: Sequence[str]
+    """As the test spells them."""
+    largest: Sequence[int]
+    """Its shape where every dim is at its top."""
     low: float | None
     high: float | None
     made: bool
@@ -35,7 +40,8 @@ class Declared:
     def of(cls, tensor: Tensor, sizes: Sizes) -> Declared:
         low, high = (b(sizes) if callable(b) else b for b in (tensor.low, tensor.high))
         return cls(
-            sum(bool(axis.dims) for axis in tensor.axes),
+            [axis.text for axis in tensor.axes],
+            [axis(sizes) for axis in tensor.axes],
             None if low is None else float(low),
             None if high is None else float(high),
             tensor.stated and tensor.make is not None,
@@ -59,6 +65,8 @@ class Tolerance:
 
 @dataclass(frozen=True)
 class Strength:
+    has_module: bool
+    """Whether the reference is a module. A file alone is compared only with itself."""
     dims: Mapping[str, range]
     allowed: int
     """How many of the points of `_grid` the test's `assume` allows."""
@@ -76,11 +84,12 @@ class Strength:
         signature, space = oracle.signature, oracle.signature.space
         ends = suspects.bounds(space, space.lowest) if space.assume else []
         return cls(
+            not isinstance(oracle.reference, GraphReference),
             space.dims,
             sum(map(space.allows, _grid(space.dims))),
             list({format_sizes(sizes): sizes for sizes in ends}.values()),
             {tensor.name: Declared.of(tensor, space.highest) for tensor in signature.tensors},
-            _tolerances(oracle),
+            tolerances(oracle),
             len(signature.samples),
             examples,
             planned,
@@ -89,6 +98,7 @@ class Strength:
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Strength:
         return cls(
+            bool(saved["has_module"]),
             {name: range(a, b + 1, step) for name, (a, b, step) in saved["dims"].items()},
             int(saved["allowed"]),
             [dict(sizes) for sizes in saved["ends"]],
@@ -109,9 +119,13 @@ class Strength:
 
 
 def weakenings(before: Strength, now: Strength, oracle: Oracle) -> Iterator[str]:
+    if before.has_module and not now.has_module:
+        yield "it has no `reference` module any more, so the file is compared only with itself"
     yield from _sizes(before, oracle.signature.space)
-    for name in before.inputs.keys() & now.inputs.keys():
-        if how := _values(before.inputs[name], now.inputs[name]):
+    spelled = [axis for declared in now.inputs.values() for axis in declared.axes]
+    for name in sorted(before.inputs.keys() & now.inputs.keys()):
+        old, new = before.inputs[name], now.inputs[name]
+        if how := _shape(old, new, spelled) or _values(old, new):
             yield f"input {name!r} {how}"
     for name in sorted(before.inputs.keys() - now.inputs.keys()):
         yield f"input {name!r} is no longer given"
@@ -159,12 +173,30 @@ def _grid(dims: Mapping[str, range]) -> Iterator[Sizes]:
         yield {n: dims[n][place % len(dims[n])] for n, place in zip(names, places, strict=True)}
 
 
+def _shape(old: Declared, new: Declared, spelled: Sequence[str]) -> str | None:
+    """A dynamic axis may change only into a dim that is its own, and reaches as far."""
+    how = f"had the shape ({', '.join(old.axes)}), and now has ({', '.join(new.axes)})"
+    if len(old.axes) != len(new.axes):
+        return how
+    for was, axis, top, new_top in zip(old.axes, new.axes, old.largest, new.largest, strict=True):
+        is_free = axis.isidentifier() and spelled.count(axis) == 1 and new_top >= top
+        if was != axis and not was.isdigit() and not is_free:
+            return how
+    return None
+
+
 def _values(old: Declared, new: Declared) -> str | None:
-    if new.dynamic < old.dynamic:
-        return "has fewer dynamic axes"
     (old_low, old_high), (low, high) = _bounds(old), _bounds(new)
     if low > old_low or high < old_high:
         return f"ranged from {old_low:g} to {old_high:g}, and now from {low:g} to {high:g}"
+    reach = max((abs(end) for end in (old_low, old_high) if math.isfinite(end)), default=0)
+    if (
+        reach > _UNBOUNDED_REACH
+        and math.isinf(high - low)
+        and not new.made
+        and math.isfinite(old_high - old_low)
+    ):
+        return f"reached {reach:g}, and without both bounds its values stay near 1e3 or below"
     if new.made and not old.made:
         return "now takes its values from a `make`"
     return None
@@ -177,7 +209,7 @@ def _bounds(declared: Declared) -> tuple[float, float]:
     )
 
 
-def _tolerances(oracle: Oracle) -> dict[str, Tolerance]:
+def tolerances(oracle: Oracle) -> dict[str, Tolerance]:
     example = oracle.expected(oracle.signature.example)
     assert example is not None
     return {
@@ -204,5 +236,11 @@ def _looser(
             None if number is None else {judge.name: number} for number in (old.atol, old.rtol)
         ]
         was = replace(judge, explicit=Explicit(*stated), narrow=old.narrow)
-        if not want.size or (judge.floor(want) > was.floor(want)).any():
+        is_raised = (new.atol or 0) > (old.atol or 0) or (new.rtol or 0) > (old.rtol or 0)
+        was_stated = old.atol is not None or old.rtol is not None
+        if (
+            (was_stated and is_raised)
+            or not want.size
+            or (judge.floor(want) > was.floor(want)).any()
+        ):
             yield f"the tolerance of output {judge.name} was {old}, and is now {new}"
