@@ -221,3 +221,22 @@ def test_a_file_that_loses_its_reference(gate, tmp_path):
     torch.onnx.export(torch.nn.Sigmoid(), (torch.ones(2, 40),), str(path), dynamo=False, **axes)
     changes = gate((path, {"reference": torch.nn.Tanh()}), path)
     assert kinds(changes) == ["reference not compared", "weaker"]
+
+
+def made(high):
+    return {"x": Input(("n", 40), make=lambda rng, sizes, _: rng.random((sizes["n"], 40)) * high)}
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"inputs": made(9)}, {"inputs": made(0.5)}),
+        (
+            {**BOUNDED, "samples": [{"x": torch.full((2, 40), 9)}]},
+            {**BOUNDED, "samples": SAMPLES[:1]},
+        ),
+    ],
+)
+def test_a_failing_input_that_is_replaced_fixes_nothing(gate, before, after):
+    large = model(lambda y, n: y + (y > 0.999))
+    assert kinds(gate((large, before), (large, after))) == ["reference not compared", "weaker"]

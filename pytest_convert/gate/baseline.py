@@ -30,6 +30,7 @@ _RECORD = {
     "repairs": [str],
     "failing": OrNull(_POINT),
     "passing": [_POINT],
+    "checked": OrNull(str),
     "extent": OrNull({"readings": ByName(str), "profiles": ByName([OrNull(str)])}),
 }
 _STRENGTH = {
@@ -73,6 +74,8 @@ class Record:
     failing: Point | None = None
     passing: tuple[Point, ...] = ()
     extent: Extent | None = None
+    checked: str | None = None
+    """A digest of the failing input's values, and of the tolerance that they failed by."""
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> Record:
@@ -83,6 +86,7 @@ class Record:
             saved["failing"] and Point(**saved["failing"]),
             tuple(Point(**point) for point in saved["passing"]),
             saved["extent"] and Extent.from_json(saved["extent"]),
+            saved["checked"],
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -170,12 +174,12 @@ class Baseline:
 
 def _from_format_1(saved: Mapping[str, Any]) -> dict[str, Any]:
     """What it did not record is left empty, and is filled in by the next update."""
-    cells = []
+    cells, unrecorded = [], {"extent": None, "checked": None}
     for cell in saved["cells"]:
         exporter = None
         if found := re.search(r"[\[-](dynamo-)?opset\d+-", cell["id"]):
             exporter = "dynamo" if found[1] else "legacy"
-        targets = {name: {**record, "extent": None} for name, record in cell["targets"].items()}
+        targets = {name: {**record, **unrecorded} for name, record in cell["targets"].items()}
         added = {"strength": None, "cost": None, "exporter": exporter, "marks": None}
         cells.append({**cell, **added, "targets": targets})
     return {**saved, "configured": {}, "cells": cells}

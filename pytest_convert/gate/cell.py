@@ -18,6 +18,8 @@ from pytest_convert.search.course import Course
 from pytest_convert.search.trial import Trial
 from pytest_convert.subject import Subject
 
+_EXPLAINED_BY_WEAKER = (Kind.FIXED, Kind.BETTER, Kind.MOVED, Kind.WEAKER)
+
 
 class Gate:
     """Without a baseline there is no history, and every method leaves things as they are."""
@@ -67,7 +69,7 @@ class Gate:
                     records[name] = history.with_extent(record, outcome, trial)
             outcomes[name] = self._accept(outcome, change)
             # Under a weaker check, what looks better may just be out of sight.
-            if change and not (weaker and change.kind in (Kind.FIXED, Kind.BETTER, Kind.MOVED)):
+            if change and not (weaker and change.kind in _EXPLAINED_BY_WEAKER):
                 changes.append(change)
 
         test = old.id if old else result.id

@@ -7,8 +7,9 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from pytest_convert import cache
 from pytest_convert.diagnose.cures import Repairs
-from pytest_convert.gate import extent
+from pytest_convert.gate import extent, strength
 from pytest_convert.gate.baseline import Record
 from pytest_convert.gate.regression import Regression
 from pytest_convert.job import Job
@@ -17,6 +18,7 @@ from pytest_convert.search.course import Course
 from pytest_convert.search.shrink import Failure
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import digest
 from pytest_convert.subject import Subject
 from pytest_convert.targets.session import Session
 
@@ -68,6 +70,8 @@ class History:
         if trial is None or outcome.sizes is None:
             return record
         record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))
+        for case in self._cases([record.failing]):
+            record = replace(record, checked=self._checked(case))
         if outcome.flaky or any(verdict.died for verdict in trial.verdicts.values()):
             return record  # A damaged process passes and fails by chance.
         passing = [case for case in self.course.bounds if trial.check(case).ok]
@@ -118,6 +122,11 @@ class History:
         failing = self._cases([before.failing])
         if before.failing and not failing:
             return Kind.WEAKER, f"it no longer tries {_place(before.failing)}, where it failed"
+        is_gone = failing and (now.stage is None or (trial and trial.check(failing[0]).ok))
+        if is_gone and before.checked not in (None, self._checked(failing[0])):
+            assert before.failing is not None
+            place = _place(before.failing)
+            return Kind.WEAKER, f"it failed at {place}, and the values or tolerance there changed"
         if before.stage is None and now.stage:
             return Kind.BROKE, fails
         if before.stage and now.stage is None:
@@ -134,6 +143,13 @@ class History:
         if failing and trial.check(failing[0]).ok:
             return Kind.MOVED, f"passes where it failed, but still {fails}"
         return None
+
+    def _checked(self, case: Case) -> str:
+        oracle = self.subject.oracle
+        stated = sorted(map(str, strength.tolerances(oracle).values()))
+        return cache.key(sorted(digest([array]) for array in oracle.arrays(case).values()), stated)[
+            :16
+        ]
 
     def _course_and(self, points: Iterable[Point]) -> Iterable[Case]:
         return dict.fromkeys(itertools.chain(self.course.cases(), self._cases(points)))
