@@ -154,16 +154,17 @@ def test_a_weaker_check_fixes_nothing(gate, weaker):
     assert set(kinds(gate(large, (large, weaker)))) - {"reference not compared"} == {"weaker"}
 
 
-def test_an_export_that_computes_much_more(gate):
-    def passes(count):
+@pytest.mark.parametrize("example", [2, 3])
+def test_an_export_that_computes_much_more(gate, example):
+    def passes(count, n):
         def forward(self, x):
             copies = [self.layer(x + i - i) for i in range(count if exporting() else 1)]
             return sum(copies) / len(copies)
 
         torch.manual_seed(0)
-        return Lambda(forward, layer=torch.nn.Linear(40, 8)), BOUNDED
+        return Lambda(forward, layer=torch.nn.Linear(40, 8)), {**BOUNDED, "example": {"n": n}}
 
-    (change,) = gate(passes(1), passes(2))
+    change = gate(passes(1, 2), passes(2, example))[-1]
     assert change.kind == "heavier"
     assert change.text == "the graph takes 1,280 multiply-adds at n=2, and took 640"
 

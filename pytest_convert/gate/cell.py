@@ -16,6 +16,7 @@ from pytest_convert.job import Job
 from pytest_convert.results import Change, Kind, Outcome, Result, Status
 from pytest_convert.search.course import Course
 from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
 from pytest_convert.subject import Subject
 
 _EXPLAINED_BY_WEAKER = (Kind.FIXED, Kind.BETTER, Kind.MOVED, Kind.WEAKER)
@@ -46,7 +47,7 @@ class Gate:
         oracle, old = self._subject.oracle, self._entry
         reference, of_reference = self._reference()
         strength = Strength.of(oracle, self._job.examples, sum(1 for _ in self._course.cases()))
-        cost = self._cost()
+        cost = self._cost(oracle.signature.example)
         changes = self._with_cost(of_reference, cost, reference)
         weaker = list(weakenings(old.strength, strength, oracle)) if old and old.strength else []
         changes += [Change(Kind.WEAKER, None, how) for how in weaker]
@@ -106,12 +107,11 @@ class Gate:
             return now, Change(Kind.REFERENCE_MOVED, None, how)
         return self._entry.reference, None
 
-    def _cost(self) -> Cost | None:
-        graph, oracle = self._subject.graph, self._subject.oracle
+    def _cost(self, case: Case) -> Cost | None:
+        graph = self._subject.graph
         if not isinstance(graph, Graph):
             return None
-        example = oracle.signature.example
-        return Cost.of(self._job, graph, example.sizes, oracle.arrays(example))
+        return Cost.of(self._job, graph, case.sizes, self._subject.oracle.arrays(case))
 
     def _with_cost(
         self, of_reference: Change | None, cost: Cost | None, reference: Mapping[str, Any]
@@ -120,6 +120,13 @@ class Gate:
         old, changes = self._entry, [of_reference] if of_reference else []
         if old is None or old.cost is None or cost is None:
             return changes
+        space = self._course.space
+        if (
+            cost.sizes != old.cost.sizes
+            and self._subject.oracle.generates
+            and space.allows(old.cost.sizes)
+        ):
+            cost = self._cost(Case.at({dim: old.cost.sizes[dim] for dim in space.dims})) or cost
         if not (growth := "; ".join(cost.growth(old.cost))):
             return changes
         if old.reference.get("weights") == reference["weights"]:
