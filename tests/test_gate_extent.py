@@ -241,3 +241,14 @@ def made(high):
 def test_a_failing_input_that_is_replaced_fixes_nothing(gate, before, after):
     large = model(lambda y, n: y + (y > 0.999))
     assert kinds(gate((large, before), (large, after))) == ["reference not compared", "weaker"]
+
+
+def test_named_outputs_may_come_in_any_order(gate):
+    def named(order):
+        def forward(x):
+            outputs = {"a": x.tanh() + exporting(), "b": x.cos()}
+            return {name: outputs[name] for name in order}
+
+        return Lambda(forward)
+
+    assert gate(named("ab"), named("ba")) == ()

@@ -15,7 +15,7 @@ from pytest_convert.errors import UsageError
 from pytest_convert.gate.cost import Cost
 from pytest_convert.gate.extent import Extent
 from pytest_convert.gate.strength import Strength
-from pytest_convert.json_shape import ByName, OrNull, faults
+from pytest_convert.json_shape import ByName, Newer, OrNull, faults
 from pytest_convert.known import DEVICES
 from pytest_convert.results import Point, Stage
 
@@ -31,7 +31,9 @@ _RECORD = {
     "failing": OrNull(_POINT),
     "passing": [_POINT],
     "checked": OrNull(str),
-    "extent": OrNull({"readings": ByName(str), "profiles": ByName([OrNull(str)])}),
+    "extent": OrNull(
+        {"outputs": [str], "readings": ByName(str), "profiles": ByName([OrNull(str)])}
+    ),
 }
 _STRENGTH = {
     "dims": ByName((int, int, int)),
@@ -48,7 +50,7 @@ _ENTRY = {
     "name": OrNull(str),
     "opset": OrNull(int),
     "device": set(DEVICES),
-    "reference": {"weights": str, "inputs": str, "outputs": [[str]]},
+    "reference": {"weights": str, "inputs": str, "names": Newer([str]), "outputs": [[str]]},
     "targets": ByName(_RECORD),
     "strength": OrNull(_STRENGTH),
     "cost": OrNull({"sizes": ByName(int), "multiply_adds": OrNull(int), "bytes": int}),

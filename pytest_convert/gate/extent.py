@@ -7,15 +7,16 @@ whole course, and each answer gets a *reading*. `regression.py` holds later runs
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from pytest_convert.compare.judge import Expected
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.errors import StageError
 from pytest_convert.gate import distance
 from pytest_convert.gate.distance import Distance
+from pytest_convert.gate.fingerprint import order_of
 from pytest_convert.results import Point, Stage
 from pytest_convert.search.trial import Answer, Trial
 from pytest_convert.spec.signature import Case
@@ -28,6 +29,7 @@ _CLEAR_PASS = 0.5
 """The share of its least tolerance within which an output counts as not off at all."""
 _STAGES = (Stage.VALUES, Stage.DTYPE, Stage.SHAPE, Stage.RUN)
 """From the mildest."""
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,9 @@ class Reading:
 
 @dataclass(frozen=True)
 class Extent:
-    """Inputs are named by `label`, and the outputs are in the reference's order."""
+    """Inputs are named by `label`, and the outputs are in the order of `outputs`."""
 
+    outputs: Sequence[str]
     readings: Mapping[str, tuple[Reading, ...]]
     profiles: Mapping[str, tuple[str | None, ...]]
     steady: bool
@@ -68,13 +71,25 @@ class Extent:
         profiles = {name: tuple(packed) for name, packed in saved["profiles"].items()}
         for packed in profiles.values():
             list(map(distance.unpack, filter(None, packed)))
-        return cls(readings, profiles, bool(saved["steady"]))
+        return cls(saved["outputs"], readings, profiles, bool(saved["steady"]))
+
+    def in_order(self, names: Sequence[str]) -> Extent:
+        order = order_of(self.outputs, names)
+
+        def arranged(rows: Mapping[str, tuple[T, ...]]) -> dict[str, tuple[T, ...]]:
+            return {
+                name: tuple(row[index] for index in order) if len(row) == len(order) else row
+                for name, row in rows.items()
+            }
+
+        return Extent(names, arranged(self.readings), arranged(self.profiles), self.steady)
 
     def to_json(self) -> dict[str, Any]:
         alike: dict[str, list[str]] = {}
         for name in sorted(self.readings):
             alike.setdefault(" ".join(map(str, self.readings[name])), []).append(name)
         return {
+            "outputs": list(self.outputs),
             "readings": {found: " ".join(alike[found]) for found in sorted(alike)},
             "profiles": {name: list(self.profiles[name]) for name in sorted(self.profiles)},
             "steady": self.steady,
@@ -167,7 +182,7 @@ def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
                 profiled[index] += max(found.profile.size, 1)
         if any(packed):
             profiles[name] = tuple(packed)
-    return Extent(readings, profiles, steady)
+    return Extent(list(trial.oracle.reference.output_names), readings, profiles, steady)
 
 
 def label(case: Case) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ def take(oracle: Oracle) -> dict[str, Any]:
     return {
         "weights": oracle.reference.weights_digest()[:16],
         "inputs": digest(array for run in runs for array in run.arrays.values()),
+        "names": list(oracle.reference.output_names),
         "outputs": [[_pack(output) for output in run.outputs] for run in runs],
     }
 
@@ -33,8 +34,10 @@ def incomparable(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | Non
 def moved(oracle: Oracle, before: Mapping[str, Any]) -> str | None:
     """How the outputs differ from the recorded ones, judged as a target's would be."""
     verdicts = {}
-    for case, packed in zip(_cases(oracle), before["outputs"], strict=False):
+    for case, saved in zip(_cases(oracle), before["outputs"], strict=False):
         if expected := oracle.expected(case):
+            order = order_of(before.get("names") or (), oracle.reference.output_names)
+            packed = [saved[index] for index in order] if len(order) == len(saved) else saved
             now = [*expected.outputs, *[np.zeros(0)] * len(packed)]
             recorded = [_unpack(*pair) for pair in zip(packed, now, strict=False)]
             verdicts[case] = expected.judge(recorded)
@@ -43,6 +46,13 @@ def moved(oracle: Oracle, before: Mapping[str, Any]) -> str | None:
         if not verdict.ok and not (verdict.undecided and held):
             return f"the baseline's {verdict.cause}{at(case.sizes)}"
     return None
+
+
+def order_of(recorded: Sequence[str], names: Sequence[str]) -> list[int]:
+    """Where each output is among the recorded ones: by name if all are there, else by position."""
+    if sorted(recorded) == sorted(names) and len(set(names)) == len(names):
+        return [recorded.index(name) for name in names]
+    return list(range(len(recorded)))
 
 
 def _cases(oracle: Oracle) -> list[Case]:

@@ -95,7 +95,8 @@ class History:
         if self.before is None or self.before.extent is None:
             return None
         self.job.cell.progress(f"comparing {self.target}'s failure with the baseline")
-        recorded, dims = self.before.extent, self.course.space.dims
+        recorded = self.before.extent.in_order(self.subject.oracle.reference.output_names)
+        dims = self.course.space.dims
         cases = self._course_and(extent.point_of(label, dims) for label in recorded.readings)
         found = Regression(trial, recorded, same_reference).find(cases)
         return found and Change(found[0], self.target, found[1])

@@ -114,7 +114,9 @@ class Strength:
             **vars(self),
             "dims": {name: [r[0], r[-1], r.step] for name, r in self.dims.items()},
             "inputs": {name: vars(declared) for name, declared in self.inputs.items()},
-            "tolerances": {name: vars(tolerance) for name, tolerance in self.tolerances.items()},
+            "tolerances": {
+                name: vars(tolerance) for name, tolerance in sorted(self.tolerances.items())
+            },
         }
 
 
@@ -228,8 +230,8 @@ def _looser(
         yield f"it compares {len(now)} outputs, and compared {len(before)}"
     for judge, want in zip(example.judges, example.outputs, strict=True):
         old, new = before.get(judge.name), now[judge.name]
-        if old is None and len(before) == len(now):  # It was renamed.
-            old = list(before.values())[judge.index]
+        if old is None and (gone := sorted(before.keys() - now.keys())):  # It was renamed.
+            old = before[gone[0]]
         if old is None or old == new:
             continue
         stated = [
