@@ -114,3 +114,44 @@ def test_a_weaker_check_fails_the_run_until_it_is_accepted(project):
     result.stdout.fnmatch_lines(["weaker: *test_it* is now atol=0.1", "To accept these changes: *"])
     assert project.run(ORT, GATE, UPDATE).ret == 0
     assert project.run(ORT, GATE).ret == 0
+
+
+def test_a_partial_run_of_a_unittest_class(project):
+    project.write("""
+        import unittest
+        class Test(unittest.TestCase):
+            @pytest.fixture(autouse=True)
+            def _check(self, convert_roundtrip):
+                self.check = convert_roundtrip
+            def test_it(self):
+                self.check(Good(), **X)
+    """)
+    project.run(ORT, GATE, UPDATE, "--opsets=11,13")
+    assert project.run(ORT, GATE, "--opsets=13").ret == 0
+    project.run(ORT, GATE, UPDATE, "--opsets=13")
+    assert len(ids(project)) == 2
+
+
+@pytest.mark.parametrize("line", ["convert_opsets = 13", "addopts = -m 'not slow'"])
+def test_a_configuration_that_starts_to_leave_cells_out(three, line):
+    three.pytester.makeini(f"[pytest]\nmarkers = slow\n{line}")
+    assert three.run(ORT, GATE).ret == 1
+    assert changes(three)[-1] == ("weaker", "the configuration")
+    assert three.run(ORT, GATE, UPDATE).ret == 0
+    assert three.run(ORT, GATE).ret == 0
+
+
+def test_a_configuration_cannot_turn_every_run_into_a_replay(three):
+    assert three.run(ORT, GATE, "--convert-sizes=batch=2").ret == 0
+    three.pytester.makeini("[pytest]\nmarkers = slow\naddopts = --convert-sizes=batch=2")
+    result = three.run(ORT, GATE)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*would turn the baseline off*"])
+
+
+def test_another_rootdir_does_not_make_every_cell_new(project):
+    project.write(TEST.format("it"), "suite/test_it")
+    project.run(ORT, GATE, UPDATE, "--rootdir=.")
+    result = project.run(ORT, GATE, "--rootdir=suite", "suite/test_it.py")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["missing: suite/test_it.py* is now named test_it.py*--rootdir"])

@@ -57,7 +57,13 @@ _ENTRY = {
     "exporter": OrNull(str),
     "marks": OrNull([str]),
 }
-_BASELINE = {"seed": int, "versions": ByName(str), "configured": ByName([str]), "cells": [_ENTRY]}
+_BASELINE = {
+    "seed": int,
+    "versions": ByName(str),
+    "configured": ByName([str]),
+    "filters": OrNull([str]),
+    "cells": [_ENTRY],
+}
 
 
 def plain_id(test_id: str) -> str:
@@ -147,6 +153,8 @@ class Baseline:
     cells: Mapping[Key, Entry] = field(default_factory=dict)
     configured: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The targets, opsets, devices and exporters that the project's configuration selects."""
+    filters: Sequence[str] | None = None
+    """The configuration's own filters of tests, such as `-m not slow`."""
 
     @classmethod
     def read(cls, path: Path) -> Baseline:
@@ -157,7 +165,9 @@ class Baseline:
             if fault := next(faults(saved, _BASELINE, ""), None):
                 raise ValueError(fault)
             cells = {entry.key: entry for entry in map(Entry.from_json, saved["cells"])}
-            return cls(saved["seed"], saved["versions"], cells, saved["configured"])
+            return cls(
+                saved["seed"], saved["versions"], cells, saved["configured"], saved["filters"]
+            )
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             why = f"{error} is missing" if isinstance(error, KeyError) else error
             raise UsageError(f"{path} is not a baseline, or is damaged: {why}") from None
@@ -169,6 +179,7 @@ class Baseline:
             "seed": self.seed,
             "versions": self.versions,
             "configured": dict(sorted(self.configured.items())),
+            "filters": self.filters,
             "cells": [self.cells[key].to_json() for key in keys],
         }
         files.write_text(path, json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
@@ -184,4 +195,4 @@ def _from_format_1(saved: Mapping[str, Any]) -> dict[str, Any]:
         targets = {name: {**record, **unrecorded} for name, record in cell["targets"].items()}
         added = {"strength": None, "cost": None, "exporter": exporter, "marks": None}
         cells.append({**cell, **added, "targets": targets})
-    return {**saved, "configured": {}, "cells": cells}
+    return {**saved, "configured": {}, "filters": None, "cells": cells}

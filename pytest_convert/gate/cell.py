@@ -73,6 +73,7 @@ class Gate:
             if change and not (weaker and change.kind in _EXPLAINED_BY_WEAKER):
                 changes.append(change)
 
+        exporter = None if result.opset is None else self._job.cell.exporter
         test = old.id if old else result.id
         entry = Entry(test, result.name, result.opset, result.device, reference, records)
         return replace(
@@ -80,7 +81,7 @@ class Gate:
             targets=outcomes,
             changes=tuple(changes),
             accepted=self._updating,
-            entry=replace(entry, strength=strength, cost=cost).to_json(),
+            entry=replace(entry, strength=strength, cost=cost, exporter=exporter).to_json(),
         )
 
     def _has_same_dims(self) -> bool:

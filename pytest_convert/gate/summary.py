@@ -22,10 +22,14 @@ class Scope:
     collected: Collection[str]
     """Each test that exists, selected or not."""
     targets: Sequence[str]
+    runs_at: Callable[[Entry], bool]
+    """Whether the run is for this cell's opset, device and exporter."""
     covers: Callable[[Entry], bool]
     """Whether the run would have had this cell, had its test been as it was."""
     configured: Mapping[str, Sequence[str]]
     """What the project's configuration selects, for each option that was not typed."""
+    filters: Sequence[str]
+    """The configuration's own filters of tests."""
 
 
 @dataclass(frozen=True)
@@ -47,16 +51,30 @@ class Comparison:
                 for name in targets:
                     if name not in produced[key]["targets"]:
                         yield entry, name, "its test no longer checks this target"
-            elif targets and test in scope.finished:
+            elif targets and test in scope.finished and scope.runs_at(entry):
                 ended = "was skipped" if scope.finished[test] == "skipped" else "ran"
                 yield entry, None, f"its test {ended} without producing it"
+            elif targets and test not in scope.collected and (twin := self._twin(key)):
+                how = "if pytest's rootdir moved, give it with --rootdir"
+                yield entry, None, f"its test is now named {twin}: {how}"
             elif targets and test not in scope.collected and scope.covers(entry):
                 yield entry, None, "its test is gone, or its module skips itself"
+
+    def _twin(self, key: Key) -> str | None:
+        """A new cell whose id differs from this one's only by leading folders."""
+        for test, name in self._produced.keys() - self.baseline.cells.keys():
+            if name == key[1] and (test.endswith(f"/{key[0]}") or key[0].endswith(f"/{test}")):
+                return test
+        return None
 
     def _narrowed(self) -> Iterator[str]:
         for option, now in self.scope.configured.items():
             if lost := [v for v in self.baseline.configured.get(option, ()) if v not in now]:
                 yield f"{option} no longer has {', '.join(lost)}"
+        if self.baseline.filters is not None and self.baseline.cells.keys() - self._produced.keys():
+            for added in self.scope.filters:
+                if added not in self.baseline.filters:
+                    yield f"addopts has gained {added}, and some cells did not run"
 
     def to_json(self) -> dict[str, Any]:
         changes = [
@@ -95,7 +113,7 @@ class Comparison:
             elif ended == "passed" or (ended != "failed" and self.scope.covers(entry)):
                 cells.pop(entry.key, None)
         configured = {**saved.configured, **self.scope.configured}
-        return Baseline(self.baseline.seed, self.versions, cells, configured)
+        return Baseline(self.baseline.seed, self.versions, cells, configured, self.scope.filters)
 
 
 def _change(

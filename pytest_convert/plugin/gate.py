@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -46,8 +47,15 @@ class GateReporter:
         self._whole &= not stopped and len(self._finished) >= session.testscollected
         self._collected.update(session.config.stash.get(ledger.COLLECTED, ()))
         collected = set(map(plain_id, self._collected))
-        configured = selection.configured(self._run)
-        scope = Scope(self._finished, collected, self._options.targets, self._covers, configured)
+        scope = Scope(
+            self._finished,
+            collected,
+            self._options.targets,
+            functools.partial(selection.selects_place, self._run),
+            self._covers,
+            selection.configured(self._run),
+            selection.filters(session.config),
+        )
         assert self._options.baseline is not None
         comparison = Comparison(self._options.baseline, self._run.toolchain.versions, cells, scope)
         if self._options.update_baseline:

@@ -78,10 +78,11 @@ def pytest_runtest_makereport(
 
 def _selectors(item: pytest.Item) -> dict[str, Any]:
     """What a baseline needs to tell whether a later run would select a test that is gone."""
-    given, exporter = parameters(item), None
-    if "convert_opset" in given:
-        exporter = given.get("convert_exporter", "legacy")
-    return {"exporter": exporter, "marks": sorted({mark.name for mark in item.iter_markers()})}
+    given = parameters(item)
+    found: dict[str, Any] = {"marks": sorted({mark.name for mark in item.iter_markers()})}
+    if "convert_opset" in given:  # That goes for the cells of its files too.
+        found["exporter"] = given.get("convert_exporter", "legacy")
+    return found
 
 
 def _properties(result: Result) -> Iterator[tuple[str, str]]:

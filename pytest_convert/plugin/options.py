@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -38,6 +39,12 @@ def read(
         return None if value is None else parse(spell(value).strip())
     except UsageError as error:
         raise UsageError(f"{origin}: {error}") from None
+
+
+def is_typed(config: pytest.Config, name: str) -> bool:
+    """Whether an option was given for this run alone, and not in the project's configuration."""
+    words = [os.environ.get("PYTEST_ADDOPTS", ""), *map(str, config.invocation_params.args)]
+    return any(re.search(rf"(--convert-|--|convert_){name}\b", word) for word in words)
 
 
 def read_path(config: pytest.Config, name: str, parse: Callable[[Path], T]) -> T | None:

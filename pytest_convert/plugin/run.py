@@ -81,6 +81,12 @@ class Run:
         if given.sizes or given.draw is not None:
             if given.update_baseline:
                 raise UsageError("a baseline covers every size: drop --convert-sizes to update it")
+            is_replay = any(options.is_typed(self.config, name) for name in ("sizes", "draw"))
+            if path is not None and not is_replay:
+                raise UsageError(
+                    "the configuration pins the sizes or the draw, which would turn the baseline "
+                    "off: give --convert-sizes and --convert-draw only on the command line"
+                )
             path = self.baseline_path = None  # A replay shows the failure, known or not.
         if path is not None:
             from pytest_convert.gate.baseline import Baseline

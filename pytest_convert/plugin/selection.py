@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import fnmatch
 import os
-import re
-import shlex
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
@@ -13,14 +11,20 @@ import pytest
 from _pytest.mark.expression import Expression
 
 from pytest_convert.gate.baseline import Entry
+from pytest_convert.plugin import options
 from pytest_convert.plugin.run import Run
+
+
+def selects_place(run: Run, entry: Entry) -> bool:
+    """Whether the run is for the entry's opset, device and exporter."""
+    if run.opsets and entry.opset and entry.opset not in run.opsets:
+        return False
+    return entry.device in run.devices and entry.exporter in (None, *run.exporters)
 
 
 def selects(run: Run, entry: Entry, finished: Collection[str]) -> bool:
     config = run.config
-    if run.opsets and entry.opset and entry.opset not in run.opsets:
-        return False
-    if entry.device not in run.devices or entry.exporter not in (None, *run.exporters):
+    if not selects_place(run, entry):
         return False
     if config.getoption("lf", None):  # It leaves whole files uncollected.
         return False
@@ -31,19 +35,28 @@ def selects(run: Run, entry: Entry, finished: Collection[str]) -> bool:
 
 def configured(run: Run) -> dict[str, Sequence[str]]:
     """What the project selects. An option that is typed makes a partial run, and is left out."""
-    words = [*shlex.split(os.environ.get("PYTEST_ADDOPTS", "")), *run.config.invocation_params.args]
-    typed = " ".join(map(str, words))
     values = {
         "targets": run.toolchain.options.targets,
-        "opsets": run.opsets,
+        "opsets": run.opsets or [options.DEFAULT_OPSET],
         "device": run.requested or ["cpu"],
         "exporter": run.exporters,
     }
     return {
         f"convert_{name}": [str(value) for value in selected]
         for name, selected in values.items()
-        if selected and not re.search(rf"(--convert-|--|convert_){name}\b", typed)
+        if not options.is_typed(run.config, name)
     }
+
+
+def filters(config: pytest.Config) -> list[str]:
+    """Those in the ini file's `addopts`, which leave tests out of every run."""
+    given = config._parser.parse_known_args(config.getini("addopts"))
+    found = [f"-m {given.markexpr}"] if given.markexpr else []
+    if given.keyword:
+        found.append(f"-k {given.keyword}")
+    for name in ("ignore", "ignore-glob", "deselect"):
+        found += [f"--{name}={value}" for value in getattr(given, name.replace("-", "_")) or ()]
+    return found
 
 
 def _file(config: pytest.Config, entry: Entry) -> Path:
