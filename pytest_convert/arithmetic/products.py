@@ -81,7 +81,7 @@ class TiledProduct(Product):
 
 @dataclass(frozen=True)
 class Opaque(Product):
-    """An op whose inside is not known, such as an FFT or a whole LSTM. It may hold functions."""
+    """An op whose inside is not known, such as a whole LSTM. It may hold functions."""
 
     @classmethod
     def of(cls, operands: Sequence[Array]) -> Opaque:
@@ -97,6 +97,30 @@ class Opaque(Product):
     ) -> Array:
         absolute = FUNCTION_ROUNDINGS * format.working_rounding
         return noise.move(result, format, self._error(format), absolute, by_place=True)
+
+
+@dataclass(frozen=True)
+class Fourier(Product):
+    """A discrete Fourier transform of `terms` points, computed as plain sums or as an FFT.
+
+    An FFT's passes mix all the values, with rounded roots of unity. So the largest leaves its error
+    on any other, even on an imaginary part that is zero by symmetry.
+    """
+
+    axes: tuple[int, ...] = ()
+    """The result's axes that one transform spans, with that of the real and imaginary parts."""
+
+    def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
+        error = format.rounding + self._walk(format)
+        return [noise.move(x, format, error, by_place=True) for x in operands]
+
+    def after(
+        self, noise: Noise, format: Format, operands: Sequence[Array], result: Array
+    ) -> Array:
+        passes = math.log2(self.terms)
+        largest = np.abs(result).max(self.axes, keepdims=True)
+        leak = math.sqrt(passes) * format.working_rounding * largest
+        return noise.move(result, format, self._error(format), leak, by_place=True)
 
 
 def matrix_product(left: Array, right: Array, factor: int = 0) -> Product:

@@ -50,8 +50,11 @@ class Arithmetic(Rule):
 
 
 @dataclass(frozen=True)
-class Remainder(Rule):
-    """Computed as x - floor(x / y) * y, it rounds at the size of x."""
+class Cancelling(Rule):
+    """It rounds at the size of its terms, which may cancel.
+
+    A remainder is x - floor(x / y) * y, and the real part of a complex product is ac - bd.
+    """
 
     def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
         if is_exact(format, *operands):

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from pytest_convert.arithmetic import Array, products, rules, sums
+from pytest_convert.reference.modes import tensors_in
 
 COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 EXACT = {
@@ -28,6 +29,7 @@ EXACT = {
     *("fill", "zero", "full", "full_like", "new_full", "scalar_tensor", "_local_scalar_dense"),
     *("zeros", "zeros_like", "new_zeros", "ones", "ones_like", "new_ones", "resize", "set"),
     *("_pack_padded_sequence", "_unique2", "unique_dim", "unique_consecutive"),
+    *("complex", "conj_physical", "_conj_physical"),
 }
 _EXACT_PARTS = ("empty", "max_pool", "unpool", "nearest", "reflection_pad", "replication_pad")
 STEPS = {"round", "floor", "ceil", "trunc", "sign", "floor_divide"}
@@ -44,6 +46,8 @@ _ARITHMETIC = {"add", "sub", "rsub", "mul", "div", "reciprocal", "sqrt"}
 _RELATIVE_FUNCTIONS = {"exp", "exp2", "pow", "rsqrt"}
 _FUNCTIONS = {"tanh", "sigmoid", "erf", "log", "sin", "cos"}
 _MATRIX_PRODUCTS = {"mm", "bmm", "addmm", "baddbmm", "mv", "dot"}
+_FOURIER = {"_fft_r2c", "_fft_c2c", "_fft_c2r"}
+_COMPLEX_PRODUCTS = {"mul", "div", "reciprocal", "abs"}
 
 
 @functools.cache
@@ -74,6 +78,8 @@ def is_exact(op: Any, args: Any, kwargs: Any) -> bool:
         return not wanted.is_floating_point or wanted.itemsize >= needed.itemsize
     if name == "div":
         return kwargs.get("rounding_mode") is not None
+    if name == "abs":
+        return not args[0].is_complex()
     return _is_always_exact(op)
 
 
@@ -91,6 +97,10 @@ def has_pole(op: Any) -> bool:
 def rule_for(op: Any, args: Any, operands: Sequence[Array], fused: bool) -> rules.Rule | None:
     """None for an op that is no primitive. `operands` are the floats among `args`."""
     name = name_of(op)
+    if name in _FOURIER:
+        return _fourier(name, args)
+    if any(tensor.is_complex() for tensor in tensors_in(args)):
+        return _complex_rule(op, args, operands)
     if name in _ARITHMETIC or name in _CASTS:
         return rules.Arithmetic(constant=any(map(_needs_float64, args)))
     if name == "pow" and isinstance(args[1], (int, float)) and args[1] in (0.5, 1, 2, 3):
@@ -100,7 +110,7 @@ def rule_for(op: Any, args: Any, operands: Sequence[Array], fused: bool) -> rule
     if name in ("arange", "linspace"):
         return rules.Steps()
     if name in REMAINDERS:
-        return rules.Remainder()
+        return rules.Cancelling()
     if name == "softplus":
         return rules.Ramp()
     if not operands:
@@ -133,6 +143,23 @@ def general_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
     if torch.Tag.pointwise in op.tags or (op.namespace == "prims" and len(args) == len(operands)):
         return rules.Function()
     return products.Opaque.of(operands)
+
+
+def _fourier(name: str, args: Any) -> rules.Rule:
+    axes = tuple(args[1])
+    sizes = [args[0].shape[axis] for axis in axes]
+    if name == "_fft_c2r":  # It is given half of a spectrum, and then the length of the signal.
+        return products.Fourier(math.prod(sizes[:-1]) * args[3], axes=axes)
+    return products.Fourier(math.prod(sizes), axes=(*axes, -1))
+
+
+def _complex_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
+    """A complex operand has its two parts as a last axis, so no rule here may count on shapes."""
+    if name_of(op) in ("add", "sub", "rsub"):
+        return rules.Arithmetic()
+    if name_of(op) in _COMPLEX_PRODUCTS:
+        return rules.Cancelling()
+    return general_rule(op, args, operands)
 
 
 def _needs_float64(value: Any) -> bool:

@@ -97,7 +97,7 @@ class Vary(_Mode):
             return op(*args, **kwargs)
         if op.namespace == "quantized" or aten_rules.name_of(op) == "quantize_per_tensor":
             return _requantized(self._noise, op(*args, **kwargs))
-        tensors = _floats(args)
+        tensors = _inexact(args)
         if not all(tensor.numel() for tensor in tensors):
             return op(*args, **kwargs)
         operands = [_array(tensor) for tensor in tensors]
@@ -118,7 +118,7 @@ class Vary(_Mode):
     def _with_noise(
         self, noise: Noise, rule: Rule, op: Any, args: Any, kwargs: Any, operands: list[Array]
     ) -> Any:
-        tensors = _floats(args)
+        tensors = _inexact(args)
         writes = op._schema.is_mutable
         if writes:
             operands = [operand.copy() for operand in operands]
@@ -134,7 +134,7 @@ class Vary(_Mode):
             if new is not old and not (writes and tensor is args[0])
         }
         result = op(*nest.replace(args, torch.Tensor, lambda t: stand_ins.get(id(t), t)), **kwargs)
-        for tensor in _floats(result):
+        for tensor in _inexact(result):
             # Noise must never reach the model's weights, which an op may return as they are.
             if tensor.numel() and (writes or not shares_memory(tensor, tensors)):
                 values = _array(tensor)
@@ -142,7 +142,7 @@ class Vary(_Mode):
                     self.overflowed |= formats.overflows(operands, values)
                 after = rule.after(noise, self._format([tensor]), operands, values)
                 if after is not values:
-                    tensor.copy_(torch.from_numpy(np.asarray(after)))
+                    _write(tensor, after)
         return result
 
     def _in_parts(self, op: Any, args: Any, kwargs: Any) -> Any:
@@ -216,7 +216,8 @@ def _whole_numbers(operand: Any) -> list[int]:
 
 
 def _inexact(value: Any) -> list[torch.Tensor]:
-    return [t for t in tensors_in(value) if t.is_complex() or _floats(t)]
+    dense = (t for t in tensors_in(value) if t.layout is torch.strided)
+    return [t for t in dense if t.is_complex() or t.is_floating_point()]
 
 
 def _floats(value: Any) -> list[torch.Tensor]:
@@ -224,15 +225,27 @@ def _floats(value: Any) -> list[torch.Tensor]:
 
 
 def _format_of(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
+    dtype = tensor.dtype.to_real() if tensor.is_complex() else tensor.dtype
+    return str(dtype).removeprefix("torch.")
 
 
 def _array(tensor: torch.Tensor) -> Array:
-    """The tensor's values, with floats in at least float32. It may share the tensor's memory."""
+    """The tensor's values, with floats in at least float32. It may share the tensor's memory.
+
+    A complex number's two parts are a last axis.
+    """
+    if tensor.is_complex():
+        tensor = torch.view_as_real(tensor.resolve_conj())
     if tensor.is_floating_point() and tensor.element_size() < 4:
         tensor = tensor.float()
     return tensor.numpy(force=True)
 
 
 def _like(tensor: torch.Tensor, values: Array) -> torch.Tensor:
-    return torch.empty_like(tensor).copy_(torch.from_numpy(values))
+    return _write(torch.empty_like(tensor), values)
+
+
+def _write(tensor: torch.Tensor, values: Array) -> torch.Tensor:
+    """Fill a tensor with values in the form that `_array` gives."""
+    source = torch.from_numpy(np.asarray(values))
+    return tensor.copy_(torch.complex(*source.unbind(-1)) if tensor.is_complex() else source)

@@ -55,7 +55,7 @@ def rule_for(
     if op in _FUNCTIONS or op in ("Exp", "Pow"):
         return rules.Function(relative=op in ("Exp", "Pow"))
     if op == "Mod":
-        return rules.Remainder()
+        return rules.Cancelling()
     if op == "Range":
         return rules.Steps()
     if op == "Softplus":
@@ -86,6 +86,12 @@ def rule_for(
         axis = attributes.get("axis", -1 if opset >= 13 else 1) % x.ndim
         axes = (axis,) if opset >= 13 else tuple(range(axis, x.ndim))
         return sums.Softmax(axes, logarithm=op == "LogSoftmax")
+    if op == "DFT":
+        axis = attributes.get("axis", 1) if opset < 20 else _number(inputs, 2, default=-2)
+        return products.Fourier(_number(inputs, 1, default=x.shape[axis]), axes=(axis, -1))
+    if op == "STFT":
+        frame = _number(inputs, 3, default=floats[-1].size)  # That of the window.
+        return products.Fourier(frame, axes=(-2, -1))
     if op in _CENTRED_NORMS:
         return _standardize(op, attributes, x, floats[1])
     if op in _QUANTIZERS:
@@ -93,6 +99,13 @@ def rule_for(
         step = floats[1].min() if op == "QuantizeLinear" else span / _STEPS_IN_A_BYTE
         return rules.Quantization(float(step))
     return products.Opaque.of(floats)
+
+
+def _number(inputs: Sequence[Any], index: int, default: int) -> int:
+    """An optional input that holds one integer."""
+    if index >= len(inputs) or inputs[index] is None:
+        return default
+    return int(inputs[index].item())
 
 
 def _reduced_axes(attributes: Mapping[str, Any], inputs: Sequence[Any]) -> tuple[int, ...]:
