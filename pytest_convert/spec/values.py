@@ -195,7 +195,7 @@ def _bands(
     elif tensor.dtype.kind == "f" and low is not None and high is not None:
         levels = low + (high - low) * rng.beta(0.3, 0.3, bands)  # Mostly near the ends.
     else:
-        levels = rng.integers(int(low or 0), 1 if high is None else int(high), bands, endpoint=True)
+        levels = _uniform_integers(bands, int(low or 0), 1 if high is None else int(high), rng)
     return np.broadcast_to(levels, shape).copy()
 
 
@@ -210,18 +210,26 @@ def _scaled(
     return spread
 
 
-def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Generator) -> Array:
-    def among(*choices: int) -> Array:
-        return np.asarray(rng.choice([min(max(n, low), high) for n in choices], shape))
+def _uniform_integers(shape: tuple[int, ...], low: int, high: int, rng: Generator) -> Array:
+    dtype = np.uint64 if high > np.iinfo(np.int64).max else np.int64
+    return np.asarray(rng.integers(low, high, shape, dtype, endpoint=True))
 
-    ordinary = rng.integers(low, high, shape, endpoint=True)
+
+def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Generator) -> Array:
+    ordinary = _uniform_integers(shape, low, high, rng)
+
+    def among(*choices: int) -> Array:
+        # Left to choose, numpy holds numbers on both sides of 2**63 as floats.
+        within = np.array([min(max(n, low), high) for n in choices], ordinary.dtype)
+        return np.asarray(rng.choice(within, shape))
+
     match style:
         case Style.ORDINARY:
             return ordinary
         case Style.ENDS:
             return among(low, low + 1, -1, 0, 1, high - 1, high)
         case Style.REPEATS:
-            return among(*rng.integers(low, high, 2, endpoint=True).tolist())
+            return among(*_uniform_integers((2,), low, high, rng).tolist())
         case Style.ZEROS:
             return among(0)
         case Style.LOW:
