@@ -202,6 +202,7 @@ def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subj
         raise UsageError(f"give the path of an ONNX file, not a {type(path).__name__}")
     graph = onnx_file.unlinked(onnx_file.read(Path(path)), job.scratch().parent)
     inputs = onnx_file.inputs(graph, declare(arguments.inputs))
+    onnx_file.require_comparable_outputs(graph)
     require_known("target in `artifacts`", arguments.artifacts, ["paddle"])
     artifacts = {
         name: job.target(name).adopt(graph, Path(made).absolute())

@@ -22,6 +22,11 @@ def read(path: Path) -> Graph:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:
+        if isinstance(cause := _first_cause(error), NotImplementedError):  # As for a map.
+            raise UsageError(
+                f"{path} has a value of a type that cannot be checked ({cause}): "
+                "export it with tensors alone, and so without a ZipMap"
+            ) from None
         raise UsageError(f"{path} is cut short, or is no ONNX file: {describe(error)}") from None
     if not outputs or not graph.model.opset_imports:
         raise UsageError(f"{path} is empty, cut short, or no ONNX file: it has no graph and opset")
@@ -42,6 +47,10 @@ def read(path: Path) -> Graph:
             if (folder / tensor.location).stat().st_size < end:
                 raise UsageError(f"{path} keeps weights in {tensor.location!r}, which is cut short")
     return graph
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    return _first_cause(error.__cause__) if error.__cause__ else error
 
 
 def unlinked(graph: Graph, folder: Path) -> Graph:
@@ -87,6 +96,21 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
                 name, tuple(_axis(name, *a) for a in enumerate(value.shape)), dtype, native=native
             )
     return found
+
+
+def require_comparable_outputs(graph: Graph) -> None:
+    for value in graph.model.graph.outputs:
+        held = value.type.elem_type if isinstance(value.type, ir.OptionalType) else value.type
+        if isinstance(held, ir.SequenceType):
+            raise UsageError(
+                f"output {value.name!r} is a sequence, and only tensors of numbers can be "
+                "compared: make its items outputs of their own, or join them into one tensor"
+            )
+        if value.dtype is ir.DataType.STRING:
+            raise UsageError(
+                f"output {value.name!r} holds strings, and only tensors of numbers can be "
+                "compared: end the graph at the numbers that they are made from"
+            )
 
 
 def _axis(name: str, index: int, size: int | ir.SymbolicDim) -> Expression:
