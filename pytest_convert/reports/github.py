@@ -13,7 +13,7 @@ _SUMMARY_LIMIT = (1 << 20) - 1024
 
 
 def append_summary(path: Path, document: Document) -> None:
-    page = f"\n## Conversions\n\n{markdown.render({'': document})}".encode(errors="replace")
+    page = f"\n## Conversions\n\n{markdown.section({'': document})}".encode(errors="replace")
     with path.open("ab") as summary:
         room = max(0, _SUMMARY_LIMIT - summary.tell())
         if len(page) > room:  # GitHub drops the whole of a summary that is over its limit.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from html import escape
@@ -12,9 +13,19 @@ from pytest_convert.reports.document import Document
 from pytest_convert.results import UNEXPECTED
 
 _START = b"| test |"
-_WHOLE = re.compile(
-    r"(\|.*\|\n)+\n(- \+\d+ repaired with .*\n)*(- (.*: )?seed \d+; .*\n(  - .*\n)*)+"
+_MARK = "\n<!-- pytest-convert "
+_WORDS = r"(\\.|[^|\\\n])*"
+_ENTRY = r"(\*\*)?(pass|skip|ERROR|XPASS|(FAIL|xfail) [a-zN]+)( \+\d+)?(\*\*)?"
+_VERSION = r"[^\s,]+ \d[^\s,]*"
+_UNMARKED = re.compile(
+    rf"\| test \|( ({_WORDS} )?(opset \d+|file)( cpu| cuda)? [^\s|]+ \|)*\n"
+    r"\|( --- \|)+\n"
+    rf"(\| {_WORDS} \|( ({_ENTRY})? \|)*\n)*\n"
+    r"(- \+\d+ repaired with [^\s,]+(, [^\s,]+)*\n)*"
+    rf"(- (.*: )?seed \d+; ({_VERSION}(, {_VERSION})*)?\n"
+    r"(  - Versions changed: .*\n(  - [\w -]+: .*\n)*  - \w+ regressions? in .*\.\n)?)+"
 )
+"""A table from release 0.2.0, which wrote no digest."""
 
 
 def is_table(path: Path) -> bool:
@@ -22,7 +33,16 @@ def is_table(path: Path) -> bool:
     with path.open("rb") as file:
         if file.read(len(_START)) != _START:
             return False
-    return _WHOLE.fullmatch(path.read_text(encoding="utf-8", errors="replace")) is not None
+    content = path.read_text(encoding="utf-8", errors="replace")
+    page, mark, _ = content.partition(_MARK)
+    if mark:
+        return content == _marked(page)
+    return _UNMARKED.fullmatch(content) is not None
+
+
+def _marked(page: str) -> str:
+    """The page and its digest, in a comment that Markdown does not show."""
+    return f"{page}{_MARK}{hashlib.sha256(page.encode()).hexdigest()[:16]} -->\n"
 
 
 def text(raw: str) -> str:
@@ -38,6 +58,11 @@ def _row(entries: Iterable[str]) -> str:
 
 
 def render(legs: Mapping[str, Document]) -> str:
+    """The table as a file of its own."""
+    return _marked(section(legs))
+
+
+def section(legs: Mapping[str, Document]) -> str:
     grid = table.build(legs)
     heads = [f"{group} {target}" for group, target in zip(grid.groups, grid.targets, strict=True)]
     lines = [_row(["test", *map(text, heads)]), _row(["---"] * (len(heads) + 1))]
