@@ -67,7 +67,7 @@ class Gate:
             if change or not is_same_check or (record.failing and not records[name].extent):
                 records[name] = record
                 if self._updating:
-                    records[name] = history.with_extent(record, outcome, trial)
+                    records[name] = history.completed(record, outcome, trial)
             outcomes[name] = self._accept(outcome, change)
             # Under a weaker check, what looks better may just be out of sight.
             if change and not (weaker and change.kind in _EXPLAINED_BY_WEAKER):

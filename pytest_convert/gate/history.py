@@ -63,7 +63,7 @@ class History:
         return failure.case is None or [failure.case] == self._cases([self.before.failing])
 
     def record(self, outcome: Outcome, trial: Trial | None) -> Record:
-        """This run's record, without its extent."""
+        """This run's record, as far as it takes no further run of a failing target."""
         if outcome.stage is None:
             return Record("passed", repairs=self._needed(outcome.repairs))
         record = Record("failed", str(outcome.stage), outcome.repairs)
@@ -72,19 +72,24 @@ class History:
         record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))
         for case in self._cases([record.failing]):
             record = replace(record, checked=self._checked(case))
-        if outcome.flaky or any(verdict.died for verdict in trial.verdicts.values()):
-            return record  # A damaged process passes and fails by chance.
-        passing = [case for case in self.course.bounds if trial.check(case).ok]
-        passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
-        kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
-        return replace(record, passing=tuple(Point(c.sizes, c.draw, c.sample) for c in kept))
+        return record
 
-    def with_extent(self, record: Record, outcome: Outcome, trial: Trial | None) -> Record:
+    def completed(self, record: Record, outcome: Outcome, trial: Trial | None) -> Record:
+        """With the inputs that still pass, and the failure's extent. Only an update needs them."""
         if trial is None or record.failing is None:
             return record
         self.job.cell.progress(f"recording the extent of {self.target}'s failure")
-        cases = self._course_and([record.failing])
-        return replace(record, extent=extent.survey(trial, cases, outcome.flaky))
+        passing: list[Case] = []
+        # A damaged process passes and fails by chance.
+        if not outcome.flaky and not any(verdict.died for verdict in trial.verdicts.values()):
+            passing = [case for case in self.course.bounds if trial.check(case, hasty=True).ok]
+            passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
+        kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
+        return replace(
+            record,
+            passing=tuple(Point(case.sizes, case.draw, case.sample) for case in kept),
+            extent=extent.survey(trial, self._course_and([record.failing]), outcome.flaky),
+        )
 
     def change(self, outcome: Outcome, now: Record, trial: Trial | None) -> Change | None:
         """How the outcome differs from the record, as far as the search has shown."""
