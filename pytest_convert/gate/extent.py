@@ -124,13 +124,13 @@ class Probe:
             return Reading()
         return Reading(error=found.worst())
 
-    def verdict(self, index: int) -> Verdict:
+    def verdict(self, index: int, hasty: bool = False) -> Verdict:
         """The verdict on one output. Any other that is wrong is replaced by the reference's."""
         if isinstance(self.answer, StageError):
             return Verdict.of(self.answer)
         outputs, wanted = list(self.answer), self.expected.outputs
         while True:
-            verdict = self.expected.judge(outputs)
+            verdict = self.expected.judge(outputs, hasty)
             other = verdict.output
             if verdict.ok or other is None or other == index:
                 return verdict
@@ -177,7 +177,9 @@ def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
         wanted = [index for index in failing if profiled[index] < _PROFILED]
         packed: list[str | None] = [None] * len(readings[name])
         for index in wanted:
-            if (found := probe.distance(index)) is not None and probe.verdict(index).wrong:
+            if (found := probe.distance(index)) is not None and probe.verdict(
+                index, hasty=True
+            ).wrong:
                 packed[index] = distance.pack(found.profile)
                 profiled[index] += max(found.profile.size, 1)
         if any(packed):
