@@ -252,3 +252,17 @@ def test_named_outputs_may_come_in_any_order(gate):
         return Lambda(forward)
 
     assert gate(named("ab"), named("ba")) == ()
+
+
+@pytest.mark.parametrize("rare", [lambda y: y == 0, lambda y: (y - 0.5).abs() < 2e-5])
+def test_a_longer_search_finds_no_regression_in_a_failure_of_rare_values(gate, rare):
+    wrong = model(lambda y, n: y + rare(y))
+    wide = {"dims": {"n": (1, 300)}}
+    assert gate((wrong, {**wide, "examples": 120}), (wrong, {**wide, "examples": None})) == ()
+
+
+def test_it_spreads_to_a_size_that_the_baseline_never_tried(gate):
+    wide = {"dims": {"n": (1, 5000)}, "examples": None}
+    after = model(lambda y, n: at_one(y, n) + (n == 3777))
+    (change,) = gate((model(at_one), wide), (after, wide))
+    assert "now also fails at n=3777" in change.text

@@ -11,7 +11,7 @@ import heapq
 import math
 import statistics
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from pytest_convert.results import Kind, Sizes, Stage
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import Array, at
+from pytest_convert.spec.values import ordinary_draw
 
 _GROWTH = 3
 """How many times its recorded error an output may reach. A record holds one digit of it."""
@@ -36,6 +37,7 @@ _DRIFT_GROWTH = 2.5
 _SHRINKING = 2 / 3
 """A larger error that keeps its form is the same fault if it is down to this share."""
 _NEIGHBOURS = 4
+_OTHER_DRAWS = 3
 _NOISE_OF_BOTH = 2
 """The recorded run had its rounding noise, and so has this one."""
 Found = tuple[Kind, str]
@@ -89,20 +91,26 @@ class Regression:
         return None
 
     def _of_neighbours(self, case: Case) -> Sequence[Reading]:
-        """For an input that the baseline never saw, the worst readings of those nearest to it."""
-        points = {name: point_of(name, case.sizes) for name in self.before.readings}
+        """For an input that the baseline never saw, the worst readings of those like it.
 
-        def nearest(draw: int) -> list[str]:
-            alike = [
-                n for n, point in points.items() if point.sample is None and point.draw == draw
-            ]
-            return heapq.nsmallest(_NEIGHBOURS, alike, key=lambda n: _apart(points[n].sizes, case))
-
-        names = nearest(case.draw)
-        if len(names) < _NEIGHBOURS:
-            names += nearest(0)
-        columns = zip(*(self.before.readings[name] for name in names), strict=False)
+        They are the ordinary inputs at the nearest sizes. For other values, they are also all the
+        inputs that were wrong for their values and not for their sizes.
+        """
+        readings = self.before.readings
+        cases = {name: _case_of(name, case.sizes) for name in readings}
+        plain = {each.point: readings[n] for n, each in cases.items() if _is_plain(each)}
+        nearest = heapq.nsmallest(_NEIGHBOURS, plain, key=lambda point: _apart(dict(point), case))
+        rows = [plain[point] for point in nearest]
+        for name, each in cases.items():
+            if not _is_plain(case) and not _is_plain(each):
+                rows.append(_beyond(readings[name], plain.get(each.point)))
+        columns = zip(*rows, strict=False)
         return [max(column, key=lambda reading: reading.rank) for column in columns]
+
+    def _fails_for_its_sizes(self, probe: Probe, index: int) -> bool:
+        """A failure that takes rare values may turn up at any new size, with nothing changed."""
+        others = [replace(probe.case, draw=ordinary_draw(turn + 1)) for turn in range(_OTHER_DRAWS)]
+        return all(other.verdict(index).wrong for other in probes(self.trial, others))
 
     def _grown(self, probe: Probe, index: int, old: Reading, growth: float) -> Found | None:
         verdict, new = probe.verdict(index), probe.reading(index)
@@ -116,6 +124,9 @@ class Regression:
             assert found is not None
             if found.worst(_noise(probe, index, found)) <= growth * old.error:
                 return None
+        is_new = label(probe.case) not in self.before.readings
+        if is_new and _is_plain(probe.case) and not self._fails_for_its_sizes(probe, index):
+            return None
         if not self._repeats(probe, index, exactly=old != Reading()):
             return None
         if old == Reading() or new.stage is not Stage.VALUES:
@@ -156,6 +167,23 @@ class Regression:
         if first is None or second is None or (self.before.steady and not exactly):
             return again.verdict(index).wrong
         return first.matches(second.profile)
+
+
+def _case_of(name: str, dims: Iterable[str]) -> Case:
+    point = point_of(name, dims)
+    return Case.at(point.sizes, draw=point.draw, sample=point.sample)
+
+
+def _is_plain(case: Case) -> bool:
+    return case.sample is None and case.draw == 0
+
+
+def _beyond(readings: Sequence[Reading], plain: Sequence[Reading] | None) -> tuple[Reading, ...]:
+    """The readings, less those that ordinary values at the same sizes gave as well."""
+    if plain is None:
+        return tuple(readings)
+    pairs = zip(readings, plain, strict=False)
+    return tuple(own if _has_grown(other, own, _GROWTH) else Reading() for own, other in pairs)
 
 
 def _apart(sizes: Sizes, case: Case) -> float:
