@@ -20,14 +20,14 @@ from typing import Any
 import numpy as np
 
 from pytest_convert import Status
-from pytest_convert.arguments import ModuleArguments
-from pytest_convert.errors import StageError
+from pytest_convert.backends.session import Session
+from pytest_convert.core.errors import StageError
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.engine.subject import from_module
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.graph import Graph
-from pytest_convert.job import Cell, Job
+from pytest_convert.spec.arguments import ModuleArguments
 from pytest_convert.spec.signature import Case
-from pytest_convert.subject import from_module
-from pytest_convert.targets.session import Session
-from pytest_convert.toolchain import Options, Toolchain
 from tests import engine
 from tests.cases import CASES, CONTROLS, FAULTS, CorpusCase
 

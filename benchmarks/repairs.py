@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any
 
 from pytest_convert import Result
-from pytest_convert.errors import StageError
+from pytest_convert.backends.paddle.repairs import REPAIRS, select
+from pytest_convert.backends.session import Session
+from pytest_convert.backends.target import Artifact
+from pytest_convert.core.errors import StageError
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.graph import Graph
-from pytest_convert.repairs import REPAIRS, select
 from pytest_convert.targets import BUILT_IN
-from pytest_convert.targets.base import Artifact
-from pytest_convert.targets.session import Session
-from pytest_convert.toolchain import Options, Toolchain
 from tests import architectures, cases, engine, operators, recurrent
 
 Cells = Iterator[tuple[str, Any, dict[str, Any]]]

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from pytest_convert.errors import ConversionFailure, UsageError
-    from pytest_convert.known import KnownFailure
-    from pytest_convert.results import Outcome, Result, Stage, Status, Tool
+    from pytest_convert.core.errors import ConversionFailure, UsageError
+    from pytest_convert.core.known import KnownFailure
+    from pytest_convert.core.results import Outcome, Result, Stage, Status, Tool
     from pytest_convert.spec import Dim, Input
-    from pytest_convert.zoo import ZooModel
+    from pytest_convert.spec.zoo import ZooModel
 
 __all__ = [
     "ConversionFailure",
@@ -27,7 +27,9 @@ __all__ = [
 
 def __getattr__(name: str) -> object:
     """Every pytest run imports this package, so its names are loaded on first use."""
-    for module in ("results", "errors", "known", "spec", "zoo") if name in __all__ else ():
+    for module in (
+        ("core.results", "core.errors", "core.known", "spec", "spec.zoo") if name in __all__ else ()
+    ):
         if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
             return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

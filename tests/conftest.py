@@ -11,8 +11,8 @@ import pytest_convert.export
 import pytest_convert.plugin.caller
 import pytest_convert.plugin.seeding
 import pytest_convert.search.draws  # noqa: F401
-from pytest_convert.known import listed
-from pytest_convert.toolchain import Options, Toolchain
+from pytest_convert.core.known import listed
+from pytest_convert.engine.toolchain import Options, Toolchain
 from tests import engine
 
 ORT = "--convert-targets=onnxruntime"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import torch
 
-from pytest_convert import roundtrip, subject
-from pytest_convert.arguments import FileArguments, ModuleArguments
-from pytest_convert.job import Cell, Job
+from pytest_convert.engine import roundtrip, subject
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.spec.arguments import FileArguments, ModuleArguments
 
 
 class Lambda(torch.nn.Module):

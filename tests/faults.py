@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert import conversion
+from pytest_convert.backends.paddle import conversion
 from pytest_convert.export import Exporter
 from pytest_convert.graph import Graph
 

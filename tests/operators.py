@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import onnx
 
-from pytest_convert.errors import StageError
+from pytest_convert.backends.paddle.repairs import REPAIRS, select
+from pytest_convert.backends.session import Session
+from pytest_convert.core.errors import StageError
 from pytest_convert.graph import Graph
-from pytest_convert.repairs import REPAIRS, select
 from pytest_convert.targets import BUILT_IN
-from pytest_convert.targets.session import Session
 
 KINDS = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "INT32", "INT64", "BOOL")}
 

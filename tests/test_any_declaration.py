@@ -235,7 +235,7 @@ def test_any_marker(project):
     raised = set(
         re.findall(r"^E   ([\w.]*(?:Error|Failure|Exception))\b", str(result.stdout), re.M)
     )
-    ours = {"pytest_convert.errors.UsageError", "pytest_convert.errors.ConversionFailure"}
+    ours = {"pytest_convert.core.errors.UsageError", "pytest_convert.core.errors.ConversionFailure"}
     assert raised <= ours
     assert result.ret == pytest.ExitCode.TESTS_FAILED
     assert result.parseoutcomes()["passed"] > 0

@@ -9,8 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from pytest_convert import Stage, Status, conversion, repairs, versions
-from pytest_convert.cache import Cache
+from pytest_convert import Stage, Status
+from pytest_convert.backends.paddle import conversion, repairs
+from pytest_convert.core.cache import Cache
+from pytest_convert.workers import installed as versions
 from tests import faults
 from tests.test_onnx_files import WEIGHT, write
 

@@ -12,7 +12,7 @@ import pytest
 
 from pytest_convert.cli import files as file_commands
 from pytest_convert.cli import main
-from pytest_convert.gate import upgrade
+from pytest_convert.upgrades import suite as upgrade
 from tests.test_own_files import COMMAND, STORED
 from tests.verdicts.kit import graph
 

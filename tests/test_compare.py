@@ -9,9 +9,9 @@ from models_zoo import carn
 from pytest_convert import Input, Stage, Status
 from pytest_convert.compare.explicit import Explicit
 from pytest_convert.compare.tolerance import difference
-from pytest_convert.gate import fingerprint
-from pytest_convert.oracle import Oracle
+from pytest_convert.engine.gate import fingerprint
 from pytest_convert.reference.module import ModuleReference
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.reference.shared import SharedOutputs
 from pytest_convert.spec import binding
 from pytest_convert.spec.signature import Case, Signature

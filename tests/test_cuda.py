@@ -4,10 +4,11 @@ import pytest
 import torch
 
 from models_zoo import bilstm, carn, dense
-from pytest_convert import Status, ZooModel, zoo
-from pytest_convert.devices import missing_for_cuda
-from pytest_convert.errors import SetupError, UsageError
+from pytest_convert import Status, ZooModel
+from pytest_convert.backends.cuda import missing_for_cuda
+from pytest_convert.core.errors import SetupError, UsageError
 from pytest_convert.plugin import activate
+from pytest_convert.spec import zoo
 from pytest_convert.targets import BUILT_IN
 from tests import engine, faults, lengths
 from tests.conftest import ORT

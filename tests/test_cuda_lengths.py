@@ -7,7 +7,7 @@ from torch.overrides import TorchFunctionMode
 
 from models_zoo import bilstm
 from pytest_convert import Input, Status
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 from pytest_convert.reference.modes import tensors_in
 from tests.lengths import DECLARED, SEARCH, Both, Masks, Packs
 

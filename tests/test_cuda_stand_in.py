@@ -15,11 +15,11 @@ import torch
 from packaging.version import Version
 
 from pytest_convert import Input, Stage, Status, Tool
-from pytest_convert.devices import missing_for_cuda
-from pytest_convert.errors import SetupError, UsageError
-from pytest_convert.results import Placement
+from pytest_convert.backends.cuda import missing_for_cuda
+from pytest_convert.core.errors import SetupError, UsageError
+from pytest_convert.core.results import Placement
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.targets import BUILT_IN
-from pytest_convert.toolchain import Options, Toolchain
 from tests import engine, faults
 from tests.conftest import ORT
 from tests.engine import Lambda

@@ -11,8 +11,8 @@ import torch
 
 from models_zoo import bigru, bilstm, carn, dense
 from pytest_convert import Stage, Status, Tool
-from pytest_convert.diagnose import cures, divergence
-from pytest_convert.diagnose.pattern import in_words
+from pytest_convert.engine.diagnose import cures, divergence
+from pytest_convert.engine.diagnose.pattern import in_words
 from tests import faults
 from tests.cases import CASES
 from tests.engine import Lambda

@@ -2,7 +2,7 @@
 
 import pytest
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 from tests.engine import Lambda
 from tests.verdicts.kit import graph
 

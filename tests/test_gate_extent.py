@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pytest_convert import Dim, Input
-from pytest_convert.gate.baseline import Baseline, Entry
+from pytest_convert.engine.gate.baseline import Baseline, Entry
 from tests.engine import Lambda
 
 exporting = torch.onnx.is_in_onnx_export

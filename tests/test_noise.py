@@ -8,10 +8,10 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from pytest_convert import subject
-from pytest_convert.arguments import FileArguments
 from pytest_convert.arithmetic import Variant
-from pytest_convert.job import Cell, Job
+from pytest_convert.engine import subject
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.spec.arguments import FileArguments
 from tests.engine import Lambda
 from tests.test_compare import oracle_of
 

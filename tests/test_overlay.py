@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from pytest_convert import UsageError
-from pytest_convert.gate import overlay
+from pytest_convert.upgrades import overlay
 
 
 def wheel(folder, version, code):

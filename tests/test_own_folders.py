@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 import torch
 
-from pytest_convert import UsageError, roundtrip
-from pytest_convert.cache import Cache
+from pytest_convert import UsageError
 from pytest_convert.cli import main
+from pytest_convert.core.cache import Cache
+from pytest_convert.engine import roundtrip
 from pytest_convert.search.memory import Memory
 from pytest_convert.spec.signature import Case
 from tests.conftest import ORT

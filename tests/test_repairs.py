@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from pytest_convert import Input, Stage, Status
+from pytest_convert.backends.paddle.repairs import REPAIRS
 from pytest_convert.cli.repairs import listing
-from pytest_convert.repairs import REPAIRS
 from tests import architectures, recurrent
 from tests.cases import CASES
 from tests.engine import Lambda

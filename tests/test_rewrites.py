@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.session import Session
 from pytest_convert.graph import Graph
-from pytest_convert.repairs import REPAIRS
 from pytest_convert.targets import BUILT_IN, Artifact
-from pytest_convert.targets.session import Session
 
 SEEDED = settings(derandomize=True, max_examples=20, deadline=None, database=None)
 node = onnx.helper.make_node

@@ -11,11 +11,12 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 from models_zoo.dense import Dense
-from pytest_convert import Stage, Status, Tool, export, subject
-from pytest_convert.errors import SetupError
+from pytest_convert import Stage, Status, Tool, export
+from pytest_convert.backends.paddle.lite import PaddleLite
+from pytest_convert.core.errors import SetupError
+from pytest_convert.engine import subject
 from pytest_convert.graph import Graph
 from pytest_convert.targets import BUILT_IN
-from pytest_convert.targets.paddle_lite import PaddleLite
 from tests import faults
 from tests.engine import Lambda
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from pytest_convert import Dim, Input, Stage, Status
-from pytest_convert.errors import StageError
+from pytest_convert.backends.session import Session
+from pytest_convert.core.errors import StageError
 from pytest_convert.search.plan import BUDGET, Plan
 from pytest_convert.spec.space import Space
-from pytest_convert.targets.session import Session
 from tests.engine import Lambda
 
 SPACE = Space({"batch": range(1, 9), "seq": range(1, 201)})

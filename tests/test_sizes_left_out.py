@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from pytest_convert import Input, UsageError
-from pytest_convert.results import Status
+from pytest_convert.core.results import Status
 from tests.engine import Lambda
 from tests.verdicts.kit import exporting, graph
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from pytest_convert.arithmetic import Variant
+from pytest_convert.core.results import Status
 from pytest_convert.reference.dispatch import Vary
-from pytest_convert.remote.node_by_node import Interpreter, Run
-from pytest_convert.results import Status
+from pytest_convert.reference.remote.node_by_node import Interpreter, Run
 from pytest_convert.spec.tensor import to_array
 from tests.engine import Lambda
 from tests.verdicts.kit import graph

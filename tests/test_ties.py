@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from pytest_convert import Input, Status, subject
-from pytest_convert.arguments import FileArguments
-from pytest_convert.job import Cell, Job
+from pytest_convert import Input, Status
+from pytest_convert.engine import subject
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.spec.arguments import FileArguments
 from tests.engine import Lambda
 from tests.test_compare import oracle_of
 

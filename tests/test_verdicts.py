@@ -22,7 +22,7 @@ from benchmarks.verdicts.screening import Screen
 from benchmarks.verdicts.simulated.interpreter import Interpreter, plain_session
 from benchmarks.verdicts.simulated.sequential import Sequential, average_pool
 from benchmarks.verdicts.simulated.winograd import Winograd
-from pytest_convert.results import Stage
+from pytest_convert.core.results import Stage
 
 SEED = 0
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pytest_convert import Input
-from pytest_convert.results import Status
+from pytest_convert.core.results import Status
 from pytest_convert.spec import values
 from pytest_convert.spec.tensor import Tensor
 from tests.engine import Lambda

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from pytest_convert import Status
+from pytest_convert.backends.session import Session
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.targets import Artifact, OnnxRuntime
-from pytest_convert.targets.session import Session
-from pytest_convert.toolchain import Options, Toolchain
 from pytest_convert.workers.client import Worker
 from tests.cases import CASES
 from tests.conftest import ORT
@@ -46,13 +46,13 @@ PLACES = {
         ("convert", "x2paddle_run.py"),
         "b'Sin' in open(frame.f_locals['path'], 'rb').read()",
     ),
-    "load": (("load", "session.py"), "b'.sin' in open(frame.f_locals['path'], 'rb').read()"),
-    "run": (("run", "session.py"), "'x2paddle_angle' in frame.f_locals['names']"),
+    "load": (("load", "serve.py"), "b'.sin' in open(frame.f_locals['path'], 'rb').read()"),
+    "run": (("run", "serve.py"), "'x2paddle_angle' in frame.f_locals['names']"),
 }
 ONNX_RUNTIME = {
-    "load": (("load", "session.py"), "b'Sin' in open(frame.f_locals['path'], 'rb').read()"),
-    "run": (("run", "session.py"), "'angle' in frame.f_locals['names']"),
-    "unload": (("unload", "session.py"), "'angle' in frame.f_globals['_loaded'][0].inputs"),
+    "load": (("load", "serve.py"), "b'Sin' in open(frame.f_locals['path'], 'rb').read()"),
+    "run": (("run", "serve.py"), "'angle' in frame.f_locals['names']"),
+    "unload": (("unload", "serve.py"), "'angle' in frame.f_globals['_loaded'][0].inputs"),
 }
 ACTIONS = {
     "segfault": ("os.kill(os.getpid(), signal.SIGSEGV)", "crashed with SIGSEGV"),

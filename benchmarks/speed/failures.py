@@ -12,8 +12,8 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.speed.timing import ROUNDS
-from pytest_convert import conversion
-from pytest_convert.toolchain import Options, Toolchain
+from pytest_convert.backends.paddle import conversion
+from pytest_convert.engine.toolchain import Options, Toolchain
 
 
 def pairs() -> Iterator[tuple[str, Any, dict[str, Any], dict[str, Any]]]:

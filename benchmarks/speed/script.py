@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 def convert(path: str, folder: str) -> None:
-    from pytest_convert.repairs.onnx_api import ONNX_API
+    from pytest_convert.backends.paddle.repairs.onnx_api import ONNX_API
 
     if "onnx.mapping" not in sys.modules:
         ONNX_API.patch()

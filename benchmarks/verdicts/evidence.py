@@ -21,7 +21,7 @@ from benchmarks.verdicts.harness import Conversion, Harness, replay_options
 from benchmarks.verdicts.model import run_module
 from benchmarks.verdicts.simulated.interpreter import plain_session
 from pytest_convert import UsageError
-from pytest_convert.results import Outcome
+from pytest_convert.core.results import Outcome
 
 
 @dataclass(frozen=True)

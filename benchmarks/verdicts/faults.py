@@ -10,7 +10,7 @@ import math
 from dataclasses import dataclass
 
 from benchmarks.verdicts.evidence import Errors
-from pytest_convert.results import Stage
+from pytest_convert.core.results import Stage
 
 CLEARLY_WORSE = 10
 """How many times PyTorch's error a conversion's must be, for a fault to count as shown."""

@@ -22,8 +22,8 @@ from benchmarks.verdicts.harness import Conversion, Harness
 from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.mutants import SETTINGS, TARGET
 from benchmarks.verdicts.planting import Planter
-from pytest_convert.gate.baseline import Baseline, Entry
-from pytest_convert.results import Result, Status
+from pytest_convert.core.results import Result, Status
+from pytest_convert.engine.gate.baseline import Baseline, Entry
 
 PASTS = ("passed", "drift", "one size", "garbage")
 """No fault, or the first output is slightly off, far off at the example's sizes, or far off."""

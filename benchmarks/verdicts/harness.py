@@ -13,9 +13,9 @@ from typing import Any
 from torch import nn
 
 from benchmarks.verdicts.model import Model
-from pytest_convert.results import Outcome, Result
+from pytest_convert.core.results import Outcome, Result
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.targets import Target
-from pytest_convert.toolchain import Options, Toolchain
 from tests import engine
 
 ROUTES = ("module", "file+module", "file")

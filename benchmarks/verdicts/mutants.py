@@ -22,7 +22,7 @@ from benchmarks.verdicts.model import DTYPES, Model
 from benchmarks.verdicts.mutations import KINDS
 from benchmarks.verdicts.planting import Planter
 from pytest_convert import Status, UsageError
-from pytest_convert.results import Outcome, Stage
+from pytest_convert.core.results import Outcome, Stage
 
 LEAST_CAUGHT = 0.995
 TARGET = "onnxruntime"

@@ -20,7 +20,7 @@ from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.simulated import winograd
 from benchmarks.verdicts.simulated.sequential import Sequential
 from pytest_convert import Status, UsageError
-from pytest_convert.results import Stage, format_sizes
+from pytest_convert.core.results import Stage, format_sizes
 
 
 @dataclass(frozen=True)

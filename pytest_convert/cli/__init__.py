@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from pytest_convert.cli import files, repairs, report, upgrade
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -6,8 +6,8 @@ import argparse
 import re
 from typing import Any
 
-from pytest_convert import parsing
-from pytest_convert.errors import UsageError, require_known
+from pytest_convert.core import parsing
+from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.spec import Dim, Input
 
 

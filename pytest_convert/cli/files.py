@@ -14,18 +14,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pytest_convert import imports, owned, parsing, repairs, unrecorded
-from pytest_convert.arguments import FileArguments
+from pytest_convert.backends.paddle import repairs
 from pytest_convert.cli import declarations
-from pytest_convert.errors import SetupError, UsageError, require_known
-from pytest_convert.job import Cell, Job
-from pytest_convert.known import DEFAULT_TARGETS, DEVICES
+from pytest_convert.core import imports, owned, parsing
+from pytest_convert.core.errors import SetupError, UsageError, require_known
+from pytest_convert.core.known import DEFAULT_TARGETS, DEVICES
+from pytest_convert.engine import unrecorded
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.engine.message import summary
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.reports import table
-from pytest_convert.reports.failure import summary
-from pytest_convert.toolchain import Options, Toolchain
+from pytest_convert.spec.arguments import FileArguments
 
 if TYPE_CHECKING:
-    from pytest_convert.results import Result
+    from pytest_convert.core.results import Result
 
 
 def register(commands: Any) -> None:
@@ -105,8 +107,9 @@ def _checked(arguments: argparse.Namespace) -> Iterator[Result]:
         for target in job.targets:
             target.require_installed()
             target.warm_up()  # They import while this process does.
-        imports.preload(["pytest_convert.roundtrip", "pytest_convert.search.draws"])
-        from pytest_convert import devices, roundtrip, subject
+        imports.preload(["pytest_convert.engine.roundtrip", "pytest_convert.search.draws"])
+        from pytest_convert.backends import cuda as devices
+        from pytest_convert.engine import roundtrip, subject
 
         if arguments.device == "cuda" and (missing := devices.missing_for_cuda(job.targets)):
             raise SetupError("\n  ".join(["device cuda does not work here:", *missing]))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from pytest_convert.repairs import REPAIRS
+from pytest_convert.backends.paddle.repairs import REPAIRS
 
 
 def register(commands: Any) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from pytest_convert import parsing
-from pytest_convert.errors import UsageError
-from pytest_convert.gate import upgrade
+from pytest_convert.core import parsing
+from pytest_convert.core.errors import UsageError
 from pytest_convert.reports import changes
+from pytest_convert.upgrades import suite as upgrade
 
 _ENVIRONMENTS = Path(".pytest_cache/d/convert/environments")
 

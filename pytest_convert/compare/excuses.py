@@ -13,7 +13,7 @@ import numpy as np
 
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.witness import Spread, Witness
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 _BORROWED = 16
 """A few runs may move an element little by chance. It may borrow the mean noise of those like it,

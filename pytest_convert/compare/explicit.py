@@ -9,8 +9,8 @@ from numbers import Real
 
 import numpy as np
 
-from pytest_convert.errors import UsageError, require_known
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import UsageError, require_known
 
 Stated = float | Mapping[str, float] | None
 

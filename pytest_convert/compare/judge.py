@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cached_property
 
 from pytest_convert.arithmetic import Variant, formats
+from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.compare import rows, ties
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.compare.witness import MOST_RUNS, Evaluate, Witness
-from pytest_convert.reference import Evaluation
-from pytest_convert.results import Stage
-from pytest_convert.spec.tensor import Array, Arrays
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.results import Stage
 
 _RUNS_FOR_NOISE = 4
 """Enough where the model makes no decision, which only some runs would flip."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pytest_convert.arithmetic import formats
+from pytest_convert.arithmetic.evaluation import Survey
 from pytest_convert.arithmetic.noise import MARGIN
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.excuses import Excuses, Findings
@@ -15,9 +16,8 @@ from pytest_convert.compare.explicit import Explicit
 from pytest_convert.compare.tolerance import difference
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.compare.witness import Witness
-from pytest_convert.reference import Survey
-from pytest_convert.results import Stage
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.results import Stage
 
 _CLOSE = 0.25
 """The share of the floor from which a margin is worth measuring."""

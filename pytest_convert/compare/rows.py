@@ -14,7 +14,7 @@ import numpy as np
 
 from pytest_convert.arithmetic.ranking import Ranker
 from pytest_convert.compare.witness import Evaluate, Witness
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 _MOST_ROWS = 4096
 """Every row is compared with every candidate."""

@@ -13,11 +13,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pytest_convert.arithmetic import Ties, Variant
+from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.witness import Evaluate, Witness
-from pytest_convert.reference import Evaluation
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 _OTHER_ORDERS: tuple[Ties, ...] = ("own", "last")
 _HOPELESS = 256

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from pytest_convert.arithmetic.formats import FORMATS, NEGLIGIBLE
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from pytest_convert.errors import StageError
-from pytest_convert.results import Stage
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Stage
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from pytest_convert.arithmetic import Variant
+from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.compare.tolerance import difference
-from pytest_convert.reference import Evaluation
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 Evaluate = Callable[[Variant], Evaluation | None]
 MOST_RUNS = 48

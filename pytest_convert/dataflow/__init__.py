@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+from pytest_convert.core.arrays import Arrays
 from pytest_convert.dataflow.flow import Flow
+from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
-from pytest_convert.job import Job
 from pytest_convert.reference import Reference
 from pytest_convert.reference.onnx_graph import GraphReference
-from pytest_convert.spec.tensor import Arrays
 
 
 def follow(job: Job, reference: Reference, file: Graph | None, arrays: Arrays) -> Flow:

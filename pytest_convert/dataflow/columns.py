@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow import ranges
 from pytest_convert.dataflow.probe import Probe, filled
-from pytest_convert.results import Sizes
-from pytest_convert.spec.tensor import Array, Tensor
+from pytest_convert.spec.tensor import Tensor
 
 _MOST_COLUMNS = 64
 """Each takes a bisection of its own."""

@@ -16,7 +16,7 @@ from enum import Enum, auto
 
 import numpy as np
 
-from pytest_convert.spec.tensor import Array
+from pytest_convert.core.arrays import Array
 
 _SHUT_OUT = 1e3
 """A score that is lowered by this much gets no share of a softmax."""

@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from pytest_convert.results import Sizes
+from pytest_convert.core.results import Sizes
 from pytest_convert.spec.expression import Expression
 
 _STRIDES = (2, 3, 4, 8, 16, 32)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow import ranges
 from pytest_convert.dataflow.flow import Role
 from pytest_convert.dataflow.probe import Probe, filled
-from pytest_convert.results import Sizes
 from pytest_convert.spec import Side, padding_mask
 from pytest_convert.spec.signature import Sample
-from pytest_convert.spec.tensor import Array, Tensor
+from pytest_convert.spec.tensor import Tensor
 
 _REJECTED, _GIVES_NAN, _SOUND = range(3)
 

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from pytest_convert import dataflow
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow.flow import Flow
+from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
-from pytest_convert.job import Job
 from pytest_convert.reference import Reference, Rejected
 from pytest_convert.reference.onnx_graph import GraphReference
-from pytest_convert.results import Sizes
 from pytest_convert.spec.signature import Case, Signature
-from pytest_convert.spec.tensor import Array, Arrays, Tensor
+from pytest_convert.spec.tensor import Tensor
 
 
 class Probe:

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow import formula
 from pytest_convert.dataflow.flow import Limit
 from pytest_convert.dataflow.probe import Probe, filled
-from pytest_convert.errors import UsageError
-from pytest_convert.results import Sizes
 from pytest_convert.spec import Input
 from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.tensor import Tensor

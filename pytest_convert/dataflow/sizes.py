@@ -17,12 +17,12 @@ import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 
-from pytest_convert import nest
+from pytest_convert.core import nest
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow.probe import starting_values
-from pytest_convert.errors import UsageError
 from pytest_convert.reference import Reference, Rejected
 from pytest_convert.reference.onnx_graph import GraphReference
-from pytest_convert.results import Sizes
 from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.hints import Hints
 from pytest_convert.spec.signature import Case, Signature

@@ -10,13 +10,12 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert import surgery
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.errors import StageError
 from pytest_convert.dataflow.flow import Flow, Form, Operand, Origin, reads_of
-from pytest_convert.errors import StageError
-from pytest_convert.graph import Graph
-from pytest_convert.job import Job
+from pytest_convert.engine.job import Job
+from pytest_convert.graph import Graph, surgery
 from pytest_convert.reference.onnx_graph import all_values
-from pytest_convert.spec.tensor import Array, Arrays
 
 _MOVES = {
     *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),

@@ -16,11 +16,11 @@ import torch
 from torch.multiprocessing.reductions import StorageWeakRef
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.dataflow.flow import Flow, Operand, Origin, reads_of
 from pytest_convert.reference import Reference, Rejected
 from pytest_convert.reference.modes import Mode, tensors_in
 from pytest_convert.reference.module import ModuleReference
-from pytest_convert.spec.tensor import Array, Arrays
 
 _OF_SHAPE_ALONE = {
     *("empty_like", "zeros_like", "ones_like", "full_like", "rand_like", "randn_like", "zero"),

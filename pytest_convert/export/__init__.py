@@ -20,16 +20,16 @@ from typing import Any
 
 import torch
 
-from pytest_convert.errors import SetupError, StageError, UsageError, require_known
+from pytest_convert.core.arrays import Arrays
+from pytest_convert.core.errors import SetupError, StageError, UsageError, require_known
+from pytest_convert.core.results import Stage
 from pytest_convert.export.flat import Flat, Watch
 from pytest_convert.export.refusal import exporting
 from pytest_convert.graph import Graph
 from pytest_convert.reference.module import ModuleReference
-from pytest_convert.results import Stage
 from pytest_convert.spec.binding import Script
 from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.space import Space
-from pytest_convert.spec.tensor import Arrays
 
 _ARGUMENTS = inspect.signature(torch.onnx.export).parameters
 _OURS = {

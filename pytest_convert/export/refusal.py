@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 import torch
 
-from pytest_convert.errors import ExportRefused, Stack, describe, frames_in
+from pytest_convert.core.errors import ExportRefused, Stack, describe, frames_in
 
 
 @contextlib.contextmanager

@@ -88,7 +88,7 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, o
     """The workers import their libraries while the test module imports torch."""
     if not isinstance(collector, pytest.Module) or not _has_converting_test(collector.path):
         return (yield)
-    from pytest_convert import imports
+    from pytest_convert.core import imports
 
     run = activate(collector.config)
     if not run.filtered and not any("::" in arg for arg in collector.config.args):

@@ -12,20 +12,20 @@ from typing import Any, TypeVar
 
 import pytest
 
-from pytest_convert.arguments import Arguments, FileArguments, ModuleArguments
-from pytest_convert.errors import ConversionFailure, SetupError, UsageError
-from pytest_convert.job import Cell, Job
-from pytest_convert.known import KnownFailure
+from pytest_convert.core.errors import ConversionFailure, SetupError, UsageError
+from pytest_convert.core.known import KnownFailure
+from pytest_convert.core.results import Result, Status
+from pytest_convert.engine.job import Cell, Job
+from pytest_convert.engine.message import summary
+from pytest_convert.engine.roundtrip import check
+from pytest_convert.engine.subject import Subject, from_file, from_module
 from pytest_convert.plugin import fixtures
 from pytest_convert.plugin.cells import Place
 from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
 from pytest_convert.plugin.markers import known_failures
 from pytest_convert.plugin.run import RUN
-from pytest_convert.reports.failure import summary
-from pytest_convert.results import Result, Status
-from pytest_convert.roundtrip import check
-from pytest_convert.subject import Subject, from_file, from_module
-from pytest_convert.zoo import ZooModel
+from pytest_convert.spec.arguments import Arguments, FileArguments, ModuleArguments
+from pytest_convert.spec.zoo import ZooModel
 
 A = TypeVar("A", bound=Arguments)
 _NAMES = pytest.StashKey[list[str | None]]()

@@ -15,7 +15,7 @@ from typing import Any
 
 import pytest
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 from pytest_convert.plugin import activate, markers, seeding
 from pytest_convert.plugin.run import converts
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_convert.results import Result
-    from pytest_convert.zoo import ZooModel
+    from pytest_convert.core.results import Result
+    from pytest_convert.spec.zoo import ZooModel
 
 
 def _value(request: pytest.FixtureRequest, fixture: str) -> Any:

@@ -10,9 +10,9 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import files
-from pytest_convert.gate.baseline import Baseline, Entry, plain_id
-from pytest_convert.gate.summary import Comparison, Scope
+from pytest_convert.core import files
+from pytest_convert.engine.gate.baseline import Baseline, Entry, plain_id
+from pytest_convert.engine.gate.summary import Comparison, Scope
 from pytest_convert.plugin import ledger, selection
 from pytest_convert.plugin.run import Run
 from pytest_convert.reports import changes, table

@@ -6,7 +6,7 @@ from typing import Any
 
 import pytest
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 
 
 def raw(config: pytest.Config, key: str) -> Any:

@@ -8,8 +8,8 @@ from typing import Any
 
 import pytest
 
+from pytest_convert.core.results import Outcome, Result, Status, format_sizes
 from pytest_convert.plugin.run import RUN, converts
-from pytest_convert.results import Outcome, Result, Status, format_sizes
 
 
 @dataclass

@@ -8,12 +8,13 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import parsing, zoo
-from pytest_convert.errors import UsageError, require_known
-from pytest_convert.known import DEVICES, KnownFailure
-from pytest_convert.plain import plain
+from pytest_convert.core import parsing
+from pytest_convert.core.errors import UsageError, require_known
+from pytest_convert.core.known import DEVICES, KnownFailure
+from pytest_convert.core.plain import plain
 from pytest_convert.plugin import MARKERS, options
 from pytest_convert.plugin.run import RUN, Run
+from pytest_convert.spec import zoo
 
 _IDS: Mapping[str, Callable[[Any], str]] = {
     "zoo_model": lambda model: model.name,

@@ -13,12 +13,13 @@ from typing import TypeVar
 
 import pytest
 
-from pytest_convert import parsing, repairs
-from pytest_convert.errors import UsageError, describe
-from pytest_convert.known import DEFAULT_TARGETS
+from pytest_convert.backends.paddle import repairs
+from pytest_convert.core import parsing
+from pytest_convert.core.errors import UsageError, describe
+from pytest_convert.core.known import DEFAULT_TARGETS
+from pytest_convert.engine.toolchain import Options
 from pytest_convert.plugin import ini
 from pytest_convert.plugin.flags import key
-from pytest_convert.toolchain import Options
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 from pytest_convert.plugin.run import Run
 from pytest_convert.reports import document, table
 

@@ -13,13 +13,14 @@ from typing import Any
 
 import pytest
 
-from pytest_convert import files, imports, parsing, zoo
-from pytest_convert.errors import SetupError, UsageError, require_known
+from pytest_convert.core import files, imports, parsing
+from pytest_convert.core.errors import SetupError, UsageError, require_known
+from pytest_convert.engine.toolchain import Options, Toolchain
 from pytest_convert.plugin import flags, options
 from pytest_convert.plugin.heartbeat import Heartbeat
 from pytest_convert.reports import destination, document, html
+from pytest_convert.spec import zoo
 from pytest_convert.targets import Target
-from pytest_convert.toolchain import Options, Toolchain
 
 RUN = pytest.StashKey["Run"]()
 _FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
@@ -89,7 +90,7 @@ class Run:
                 )
             path = self.baseline_path = None  # A replay shows the failure, known or not.
         if path is not None:
-            from pytest_convert.gate.baseline import Baseline
+            from pytest_convert.engine.gate.baseline import Baseline
 
             if given.update_baseline:
                 if files.is_stream(_BASELINE.require_free(path)):
@@ -121,7 +122,7 @@ class Run:
         asked = tuple(self._shared.get("devices") or self.requested or ["cpu"])
         if self._shared or asked == ("cpu",):
             return asked
-        from pytest_convert.devices import missing_for_cuda
+        from pytest_convert.backends.cuda import missing_for_cuda
 
         self.without_cuda = missing_for_cuda(self.targets)
         if self.without_cuda and "cuda" in asked:
@@ -158,7 +159,7 @@ class Run:
     def pytest_configure_node(self, node: Any) -> None:
         shared = {"seed": self.toolchain.options.seed, "devices": self.devices}
         if "cuda" in self.devices:
-            from pytest_convert.devices import visible_gpus
+            from pytest_convert.backends.cuda import visible_gpus
 
             if gpus := visible_gpus():
                 index = int("0" + "".join(filter(str.isdigit, node.gateway.id))) % len(gpus)

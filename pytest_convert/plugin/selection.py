@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from _pytest.mark.expression import Expression
 
-from pytest_convert.gate.baseline import Entry
+from pytest_convert.engine.gate.baseline import Entry
 from pytest_convert.plugin import options
 from pytest_convert.plugin.run import Run
 

@@ -14,11 +14,11 @@ from collections.abc import Collection, Sequence
 
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.tolerance import difference
-from pytest_convert.errors import UsageError
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.errors import UsageError
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.spec.signature import Case, Signature
-from pytest_convert.spec.tensor import Array, Arrays
 from pytest_convert.spec.values import ordinary_draw, scaled_draws
 
 _ROUNDS = 4

@@ -11,14 +11,14 @@ import torch
 from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from pytest_convert import nest
 from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.arithmetic.rules import Arithmetic, Quantization, Rule
+from pytest_convert.core import nest
+from pytest_convert.graph.surgery import MOST_LANDMARKS
 from pytest_convert.reference import aten_rules
 from pytest_convert.reference.modes import shares_memory, tensors_in
-from pytest_convert.surgery import MOST_LANDMARKS
 
 
 class _Mode(TorchDispatchMode):

@@ -6,15 +6,14 @@ from collections.abc import Callable, Iterable
 
 import onnx_ir as ir
 
-from pytest_convert import surgery
 from pytest_convert.arithmetic import Variant, formats, switches
+from pytest_convert.arithmetic.evaluation import ELEMENT, Evaluation, Survey
 from pytest_convert.arithmetic.ranking import Ranking
-from pytest_convert.errors import StageError
-from pytest_convert.graph import Graph
-from pytest_convert.job import Job
-from pytest_convert.reference import ELEMENT, Evaluation, Survey
-from pytest_convert.results import Stage
-from pytest_convert.spec.tensor import Arrays
+from pytest_convert.core.arrays import Arrays
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Stage
+from pytest_convert.engine.job import Job
+from pytest_convert.graph import Graph, surgery
 from pytest_convert.workers.client import RemoteError, Worker
 
 _DECISIONS = {
@@ -46,13 +45,13 @@ class GraphVariants:
         """One node at a time, 16-bit floats always take the other width."""
         if self._worker is None or not self._worker.alive:
             server = self._job.target("onnxruntime").server()
-            server.preload(["pytest_convert.remote.node_by_node"])
+            server.preload(["pytest_convert.reference.remote.node_by_node"])
             self._worker = server.fork()
         try:
             self._worker.send(
                 Stage.RUN,
                 self._job.toolchain.options.patience,
-                "node_by_node.evaluate",
+                "pytest_convert.reference.remote.node_by_node:evaluate",
                 [*arrays.values(), *variant.choices.values()],
                 path=str(self._graph.path),
                 names=list(arrays),

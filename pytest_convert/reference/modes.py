@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from pytest_convert import nest
-from pytest_convert.reference import ELEMENT
+from pytest_convert.arithmetic.evaluation import ELEMENT
+from pytest_convert.core import nest
 
 _HALVES = (torch.float16, torch.bfloat16)
 

@@ -12,15 +12,16 @@ from typing import Any
 
 import torch
 
-from pytest_convert import naming, nest
-from pytest_convert.errors import UsageError, describe
+from pytest_convert.core import naming, nest
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.errors import UsageError, describe
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.input_devices import InputDevices
 from pytest_convert.reference.module_variants import ModuleVariants
 from pytest_convert.reference.precision import full_float32
 from pytest_convert.reference.state import Snapshot
 from pytest_convert.spec.binding import Call
-from pytest_convert.spec.tensor import Array, Arrays, digest, to_array
+from pytest_convert.spec.tensor import digest, to_array
 
 
 class ModuleReference:

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from pytest_convert.arithmetic import Variant, formats
-from pytest_convert.reference import Evaluation, Rejected, Survey, constants, dispatch, modes
-from pytest_convert.spec.tensor import Arrays
+from pytest_convert.arithmetic.evaluation import Evaluation, Survey
+from pytest_convert.core.arrays import Arrays
+from pytest_convert.reference import Rejected, constants, dispatch, modes
 
 if TYPE_CHECKING:
     from pytest_convert.reference.module import ModuleReference

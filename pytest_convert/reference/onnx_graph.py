@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from pytest_convert import surgery
-from pytest_convert.errors import StageError, UsageError
-from pytest_convert.graph import Graph
-from pytest_convert.job import Job
+from pytest_convert.backends.onnxruntime.target import UNOPTIMIZED
+from pytest_convert.backends.session import Session
+from pytest_convert.backends.target import Artifact
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.core.errors import StageError, UsageError
+from pytest_convert.core.results import Stage
+from pytest_convert.engine.job import Job
+from pytest_convert.graph import Graph, surgery
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.graph_variants import GraphVariants
-from pytest_convert.results import Stage
-from pytest_convert.spec.tensor import Array, Arrays
-from pytest_convert.targets.base import Artifact
-from pytest_convert.targets.onnxruntime import UNOPTIMIZED
-from pytest_convert.targets.session import Session
 
 
 def plain_session(job: Job, graph: Graph) -> Session:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import itertools
 import re
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import Sizes
 from pytest_convert.reference import Reference, Rejected
-from pytest_convert.results import Sizes
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import at
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from pytest_convert.spec.tensor import Array, Arrays, digest
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.spec.tensor import digest
 
 _MOST_BYTES = 256 << 20
 

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from pytest_convert.errors import UsageError
+from pytest_convert.core.errors import UsageError
 
 _ALWAYS_COMPARED_BYTES = 1 << 20
 """The smallest tensors, up to this much in all, are compared by value after every run."""

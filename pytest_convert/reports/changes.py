@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from pytest_convert.core.results import Kind
 from pytest_convert.reports.table import Entry, printable
-from pytest_convert.results import Kind
 
 _MOST_ROUTINE = 5
 

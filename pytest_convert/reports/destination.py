@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_convert import files, parsing
-from pytest_convert.errors import UsageError
+from pytest_convert.core import files, parsing
+from pytest_convert.core.errors import UsageError
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from pytest_convert import files
-from pytest_convert.errors import UsageError
+from pytest_convert.core import files
+from pytest_convert.core.errors import UsageError
 from pytest_convert.reports import destination, shape
 
 FORMAT = 1

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from pytest_convert.core.results import UNEXPECTED, Kind
 from pytest_convert.reports import markdown, table
 from pytest_convert.reports.document import Document
-from pytest_convert.results import UNEXPECTED, Kind
 
 _SUMMARY_LIMIT = (1 << 20) - 1024
 

@@ -8,9 +8,9 @@ from html import escape
 from importlib import resources
 from pathlib import Path
 
+from pytest_convert.core.results import UNEXPECTED
 from pytest_convert.reports import changes, destination, plots, table
 from pytest_convert.reports.document import Document
-from pytest_convert.results import UNEXPECTED
 
 _OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Conversions</title>'
 

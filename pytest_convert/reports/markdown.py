@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping
 from html import escape
 from pathlib import Path
 
+from pytest_convert.core.results import UNEXPECTED
 from pytest_convert.reports import changes, table
 from pytest_convert.reports.document import Document
-from pytest_convert.results import UNEXPECTED
 
 _START = b"| test |"
 _MARK = "\n<!-- pytest-convert "

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_convert.json_shape import ByName, Newer, OrNull, faults
-from pytest_convert.results import Stage, Status
+from pytest_convert.core.json_shape import ByName, Newer, OrNull, faults
+from pytest_convert.core.results import Stage, Status
 
 _OUTCOME = {
     "status": {str(status) for status in Status},

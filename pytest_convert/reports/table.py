@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pytest_convert.repairs import DEFAULT
+from pytest_convert.backends.paddle.repairs import DEFAULT
 from pytest_convert.reports.document import Document
 
 Cell = Mapping[str, Any]

@@ -8,18 +8,17 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from pytest_convert import surgery
-from pytest_convert.errors import UsageError
-from pytest_convert.graph import Graph
-from pytest_convert.job import Job
-from pytest_convert.known import listed
+from pytest_convert.backends.session import Session
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.known import listed
+from pytest_convert.engine.job import Job
+from pytest_convert.engine.subject import Subject
+from pytest_convert.graph import Graph, surgery
 from pytest_convert.search.memory import Memory
 from pytest_convert.search.plan import Plan, work_of
 from pytest_convert.search.response import Response
 from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
-from pytest_convert.subject import Subject
-from pytest_convert.targets.session import Session
 
 
 class Course:

@@ -19,13 +19,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pytest_convert.arithmetic import Variant
+from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.arithmetic.switches import Switch
 from pytest_convert.compare.tolerance import difference
-from pytest_convert.errors import UsageError
-from pytest_convert.oracle import Oracle
-from pytest_convert.reference import Evaluation
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import UsageError
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.spec.signature import Case
-from pytest_convert.spec.tensor import Array
 
 _MOST_FLIPS = 32
 """Each costs a run. The switches that act on an output alone are among a model's last."""

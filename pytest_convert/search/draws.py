@@ -12,7 +12,7 @@ import hypothesis
 from hypothesis import Phase
 from hypothesis import strategies as st
 
-from pytest_convert.results import Sizes
+from pytest_convert.core.results import Sizes
 from pytest_convert.spec.space import Space
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from pytest_convert import cache, files
+from pytest_convert.core import cache, files
 from pytest_convert.spec.signature import Case
 
 

@@ -8,9 +8,9 @@ import random
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_convert.errors import UsageError
-from pytest_convert.oracle import Oracle
-from pytest_convert.results import Sizes
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import Sizes
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.search import suspects
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space

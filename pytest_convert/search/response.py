@@ -14,19 +14,19 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from pytest_convert import dataflow
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow import through_graph
 from pytest_convert.dataflow.flow import Flow
-from pytest_convert.errors import UsageError
+from pytest_convert.engine.job import Job
+from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
-from pytest_convert.job import Job
 from pytest_convert.reference import Rejected
-from pytest_convert.results import Sizes
 from pytest_convert.search import dormant, suspects
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
 from pytest_convert.spec.values import banded_draw, ordinary_draw, scaled_draws
-from pytest_convert.subject import Subject
 
 _FEWEST_TRIES = 24
 """Even a heavy model gets each scale and each style of values."""

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.verdict import Verdict
-from pytest_convert.errors import StageError
-from pytest_convert.results import Sizes, Stage, Tool
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Sizes, Stage, Tool
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case

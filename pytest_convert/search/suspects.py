@@ -7,7 +7,7 @@ import random
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TypeVar
 
-from pytest_convert.results import Sizes
+from pytest_convert.core.results import Sizes
 from pytest_convert.spec.space import Space
 
 T = TypeVar("T")

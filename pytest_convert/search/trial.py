@@ -7,15 +7,15 @@ import functools
 import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from pytest_convert.backends.session import Session
 from pytest_convert.compare.judge import Expected
 from pytest_convert.compare.verdict import Verdict
-from pytest_convert.errors import StageError
-from pytest_convert.oracle import Oracle
-from pytest_convert.results import Coverage, Stage
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Coverage, Stage
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.spec.signature import Case
-from pytest_convert.spec.tensor import Array
 from pytest_convert.spec.values import ordinary_draw
-from pytest_convert.targets.session import Session
 
 FURTHER_RUNS = 3
 _STAND_INS = 12

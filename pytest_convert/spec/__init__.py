@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from pytest_convert.errors import UsageError, require_known
-from pytest_convert.plain import is_whole, plain
-from pytest_convert.results import Sizes
+from pytest_convert.core.errors import UsageError, require_known
+from pytest_convert.core.plain import is_whole, plain
+from pytest_convert.core.results import Sizes
 from pytest_convert.spec.expression import Expression
 
 if TYPE_CHECKING:

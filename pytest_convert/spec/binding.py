@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
-from pytest_convert import naming, nest
-from pytest_convert.arguments import ModuleArguments
-from pytest_convert.errors import UsageError, require_known
+from pytest_convert.core import naming, nest
+from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.spec import dynamic_shapes
+from pytest_convert.spec.arguments import ModuleArguments
 from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.signature import tensors_of
 from pytest_convert.spec.tensor import Tensor

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from pytest_convert.errors import UsageError, require_known
-from pytest_convert.plain import is_whole, plain
+from pytest_convert.core.errors import UsageError, require_known
+from pytest_convert.core.plain import is_whole, plain
 from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.hints import Hints
 from pytest_convert.spec.tensor import Tensor

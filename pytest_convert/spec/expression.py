@@ -7,9 +7,9 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from pytest_convert.errors import UsageError
-from pytest_convert.plain import is_whole, plain
-from pytest_convert.results import Sizes, format_sizes
+from pytest_convert.core.errors import UsageError
+from pytest_convert.core.plain import is_whole, plain
+from pytest_convert.core.results import Sizes, format_sizes
 
 _OPERATORS: dict[type[ast.operator], tuple[str, Callable[[int, int], int]]] = {
     ast.Add: ("plus", operator.add),

@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx_ir as ir
 
-from pytest_convert.errors import UsageError, describe, require_known
+from pytest_convert.core.errors import UsageError, describe, require_known
 from pytest_convert.graph import Graph
 from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.tensor import COMPLEX, Tensor, dtype_of, native_of

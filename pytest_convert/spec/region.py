@@ -22,7 +22,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from pytest_convert.results import Sizes
+from pytest_convert.core.results import Sizes
 
 Point = tuple[int, ...]
 

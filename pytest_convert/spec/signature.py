@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert import nest
-from pytest_convert.errors import UsageError, describe, require_known
-from pytest_convert.results import Sizes
+from pytest_convert.core import nest
+from pytest_convert.core.arrays import Arrays
+from pytest_convert.core.errors import UsageError, describe, require_known
+from pytest_convert.core.results import Sizes
 from pytest_convert.spec import values, wording
 from pytest_convert.spec.space import Space
-from pytest_convert.spec.tensor import Arrays, Tensor, at
+from pytest_convert.spec.tensor import Tensor, at
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pytest_convert.errors import UsageError, describe, require_known
-from pytest_convert.results import Sizes, format_sizes
+from pytest_convert.core.errors import UsageError, describe, require_known
+from pytest_convert.core.results import Sizes, format_sizes
 from pytest_convert.spec import Dim
 from pytest_convert.spec.region import Point, Region
 

@@ -10,16 +10,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pytest_convert.errors import UsageError, describe
-from pytest_convert.plain import plain
-from pytest_convert.results import Sizes, format_sizes
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import UsageError, describe
+from pytest_convert.core.plain import plain
+from pytest_convert.core.results import Sizes, format_sizes
 from pytest_convert.spec import Input, Make
 from pytest_convert.spec.expression import Expression
 
-Array = NDArray[Any]
-Arrays = dict[str, Array]
 Bound = Expression | float | None
 
 COMPLEX = {"complex64": "float32", "complex128": "float64"}

@@ -14,8 +14,9 @@ from enum import Enum, auto
 import numpy as np
 from numpy.random import Generator
 
-from pytest_convert.results import Sizes
-from pytest_convert.spec.tensor import Array, Tensor
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.results import Sizes
+from pytest_convert.spec.tensor import Tensor
 
 
 class Style(Enum):

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from pytest_convert.results import Sizes
-from pytest_convert.spec.tensor import Array, Tensor
+from pytest_convert.core.arrays import Array
+from pytest_convert.core.results import Sizes
+from pytest_convert.spec.tensor import Tensor
 from pytest_convert.spec.values import (
     MODEST_DRAW,
     Style,

@@ -14,8 +14,8 @@ from typing import IO, Any
 
 from numpy.typing import NDArray
 
-from pytest_convert.errors import SetupError, StageError, one_line
-from pytest_convert.results import Stage
+from pytest_convert.core.errors import SetupError, StageError, one_line
+from pytest_convert.core.results import Stage
 from pytest_convert.workers import wire
 from pytest_convert.workers.libraries import with_complaints
 

@@ -10,7 +10,7 @@ import socket
 import sys
 from typing import NoReturn
 
-from pytest_convert import imports
+from pytest_convert.core import imports
 from pytest_convert.workers import wire
 
 
@@ -61,9 +61,9 @@ def _work(channel: socket.socket, log: int) -> NoReturn:
         os.dup2(log, 2)
         while True:
             request, arrays = wire.receive(channel)
-            module, name = request["function"].rsplit(".", 1)
+            module, name = request["function"].split(":")
             try:
-                function = getattr(importlib.import_module(f"pytest_convert.remote.{module}"), name)
+                function = getattr(importlib.import_module(module), name)
                 value, arrays = function(arrays, **request["arguments"])
                 reply = {"value": value}
             except BaseException as error:  # X2Paddle reports some failures with exit(0).

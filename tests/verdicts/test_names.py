@@ -6,7 +6,8 @@ import pytest
 import torch
 from torch import nn
 
-from pytest_convert import UsageError, naming
+from pytest_convert import UsageError
+from pytest_convert.core import naming
 from tests.verdicts.kit import ORT, Model, export, fails
 
 Span = collections.namedtuple("Span", ["start", "end", "score"])

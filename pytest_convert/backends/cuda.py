@@ -1,0 +1,65 @@
+"""Proving that CUDA works, since both runtimes fall back to the CPU without a word."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+from collections.abc import Iterable, Sequence
+
+from pytest_convert.core.errors import SetupError, StageError
+from pytest_convert.core.results import Stage
+from pytest_convert.targets import Target
+from pytest_convert.workers.client import RemoteError
+from pytest_convert.workers.libraries import with_complaints
+
+
+def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
+    """What keeps each target off the GPU; empty when all of them can use it."""
+    missing = []
+    for target in targets:
+        try:
+            target.require_installed()
+            _probe(target)
+        except (SetupError, StageError) as error:
+            missing.append(f"{target.name}: {error}")
+    return missing
+
+
+def _probe(target: Target) -> None:
+    with contextlib.closing(target.server("cuda").fork()) as worker:
+        patience = target.toolchain.options.patience
+        try:
+            if clashing := worker.call(
+                Stage.LOAD, patience, "pytest_convert.backends.cudnn:clashing"
+            ):
+                raise SetupError(_clash(target.python, clashing))
+            worker.call(
+                Stage.LOAD,
+                patience,
+                "pytest_convert.backends.serve:probe_cuda",
+                runtime=target.runtime,
+            )
+        except RemoteError as error:
+            cause = target.explain(*error.chain[0])
+            raise SetupError(with_complaints(cause, error.log)) from None
+
+
+def _clash(python: str, packages: Sequence[str]) -> str:
+    return (
+        f"{' and '.join(packages)} are both installed for {python}, and one has overwritten the "
+        "other's cuDNN. That happens when torch is built for another CUDA major than the runtime. "
+        "Make a new environment whose torch is for the runtime's CUDA major, or for the CPU alone"
+    )
+
+
+def visible_gpus() -> list[str]:
+    """The GPUs that this process may use, as `CUDA_VISIBLE_DEVICES` would name each."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]
+    try:
+        command = ["nvidia-smi", "--query-gpu=index", "--format=csv,noheader"]
+        listed = subprocess.run(command, capture_output=True, check=True, text=True, timeout=60)
+    except (OSError, subprocess.SubprocessError):
+        return []
+    return listed.stdout.split()

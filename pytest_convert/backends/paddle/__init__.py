@@ -1,0 +1,1 @@
+"""PaddlePaddle, on what X2Paddle makes of the model."""

@@ -1,0 +1,54 @@
+"""One run of X2Paddle. It keeps global state, so a worker does this once."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.paddle.repairs.mapper import KERNELS, StandAside
+from pytest_convert.backends.runner import Buffers, Reply
+
+
+def patch(_: Buffers, folder: str, repairs: list[str]) -> Reply:
+    """Returns the repairs that were not needed or stood aside, each with why it stood aside."""
+    _move_into(folder)
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(Path(__file__).with_name("kernels"), KERNELS, ignore=ignored)
+    unused: dict[str, str | None] = {}
+    for name in repairs:
+        try:
+            if (extend := REPAIRS[name].patch) and not extend():
+                unused[name] = None
+        except StandAside as error:
+            unused[name] = f"repair {name} stood aside: {error}"
+    return unused, []
+
+
+def convert(_: Buffers, path: str, folder: str) -> Reply:
+    from x2paddle.convert import onnx2paddle
+
+    onnx2paddle(path, folder, disable_feedback=True)
+    return None, []
+
+
+def convert_trace(arrays: Buffers, path: str) -> Reply:
+    _move_into(folder := str(Path(path).parent))
+    import torch
+    from x2paddle.convert import pytorch2paddle
+
+    examples = [torch.from_numpy(array) for array in arrays]
+    module = torch.jit.load(path, map_location="cpu")
+    pytorch2paddle(
+        module, folder, "trace", examples, enable_code_optim=False, disable_feedback=True
+    )
+    return None, []
+
+
+def _move_into(folder: str) -> None:
+    os.chdir(folder)
+    os.environ["HOME"] = folder  # Paddle leaves a folder under ~/.cache for each conversion.
+    sys.dont_write_bytecode = True
+    sys.path.insert(0, folder)

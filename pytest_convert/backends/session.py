@@ -1,0 +1,169 @@
+"""One artifact, loaded in a worker."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pytest_convert.backends.op_record import OpRecord
+from pytest_convert.backends.target import Artifact, Settings, Target
+from pytest_convert.core import naming
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Placement, Stage
+from pytest_convert.workers.client import ForkServer, RemoteError, Worker
+
+if TYPE_CHECKING:
+    from pytest_convert.core.arrays import Array, Arrays
+
+_PLANNING = 50
+"""A first run may take this many times as long as the load did, on top of its own limit.
+
+Paddle plans a graph's execution in its first run, and takes minutes over a deep one.
+"""
+
+
+def _in_order(wanted: Sequence[str], theirs: Sequence[str]) -> list[int]:
+    """Where each of the graph's outputs is among a runtime's, followed by any others."""
+    order = naming.arrange(wanted, [(name,) for name in theirs])
+    return order + [index for index in range(len(theirs)) if index not in order]
+
+
+class Session:
+    """Loads on first use, and again after a crash. Failures raise `StageError`."""
+
+    def __init__(
+        self,
+        target: Target,
+        artifact: Artifact,
+        device: str,
+        settings: Settings,
+        server: ForkServer | None = None,
+    ) -> None:
+        self.target, self.artifact, self.device = target, artifact, device
+        self.settings = {**artifact.settings, **settings}
+        self.placement: Placement | None = None
+        """Where its ops ran, once it has passed on CUDA."""
+        self._server = server or target.server(device)
+        self._options = target.toolchain.options
+        self._worker: Worker | None = None
+        self._inputs: list[str] | None = None
+        self._order: list[int] = []
+        self._running = False
+        self._started = self._first_run = 0.0
+
+    def __enter__(self) -> Session:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def loaded(self) -> bool:
+        return self._worker is not None and self._worker.alive
+
+    def start(self) -> None:
+        """Begin to load, so that several sessions can load at once."""
+        if self._running:  # Its answer would be taken for the next input's.
+            self.close()
+        if not self.loaded:
+            self._worker, self._inputs = self._server.fork(), None
+            self._started = time.monotonic()
+            self._worker.send(
+                Stage.LOAD,
+                self._options.patience,
+                "pytest_convert.backends.serve:load",
+                (),
+                runtime=self.target.runtime,
+                path=str(self.artifact.path),
+                device=self.device,
+                settings=dict(self.settings),
+            )
+
+    def load(self) -> None:
+        """Wait until the model is loaded."""
+        self._load()
+
+    def _load(self) -> tuple[Worker, list[str]]:
+        """The worker, and the names of the inputs that its model wants."""
+        self.start()
+        assert self._worker is not None
+        if self._inputs is None:
+            try:
+                with self._explained(Stage.LOAD):
+                    names = self._worker.receive(Stage.LOAD)[0]
+            except BaseException:
+                self.close()
+                raise
+            self._inputs = list(names["inputs"])
+            self._order = _in_order(self.artifact.outputs, names["outputs"])
+            loading = time.monotonic() - self._started
+            self._first_run = min(_PLANNING * loading, self._options.patience)
+        return self._worker, self._inputs
+
+    def submit(self, arrays: Arrays, limit: float | None = None) -> None:
+        """Start a run."""
+        self._send("pytest_convert.backends.serve:run", arrays, limit)
+
+    def ask(self, method: str, arrays: Arrays) -> Any:
+        """Call another method of the runtime on an input, for a JSON answer."""
+        self._send("pytest_convert.backends.serve:ask", arrays, None, method=method)
+        return self._receive()[0]
+
+    def watch(self, arrays: Arrays) -> list[OpRecord] | None:
+        """Run an input, for the ops that it takes. None if the runtime cannot tell."""
+        self._send("pytest_convert.backends.serve:watch", arrays, None)
+        told = self._receive()[0]
+        return None if told is None else [OpRecord(**record) for record in told]
+
+    def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> None:
+        worker, inputs = self._load()
+        # A tool may drop an input that the graph never reads, but may not want a new one.
+        names = [self.artifact.renamed.get(name, name) for name in inputs]
+        if strangers := [name for name in names if name not in arrays]:
+            cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
+            raise StageError(Stage.LOAD, cause)
+        limit = self._options.timeout or (limit or self._options.patience) + self._first_run
+        self._first_run = 0.0
+        self._running = True
+        worker.send(Stage.RUN, limit, function, [arrays[n] for n in names], names=inputs, **more)
+
+    def collect(self) -> list[Array]:
+        outputs = self._receive()[1]
+        if len(outputs) != len(self._order):
+            return outputs
+        return [outputs[index] for index in self._order]
+
+    def _receive(self) -> tuple[Any, list[Array]]:
+        assert self._worker is not None
+        self._running = False
+        with self._explained(Stage.RUN):
+            return self._worker.receive(Stage.RUN)
+
+    def run(self, arrays: Arrays, limit: float | None = None) -> list[Array]:
+        self.submit(arrays, limit)
+        return self.collect()
+
+    def unload(self, limit: float) -> None:
+        """Free the model. A runtime that has corrupted its heap may crash only now."""
+        if self._worker is not None and self.loaded and not self._running:
+            with self._explained(Stage.RUN):
+                self._worker.call(
+                    Stage.RUN,
+                    self._options.timeout or limit,
+                    "pytest_convert.backends.serve:unload",
+                )
+        self.close()
+
+    def close(self) -> None:
+        self._running = False
+        if self._worker is not None:
+            self._worker.close()
+
+    @contextlib.contextmanager
+    def _explained(self, stage: Stage) -> Iterator[None]:
+        try:
+            yield
+        except RemoteError as error:
+            raise StageError(stage, self.target.explain(*error.chain[0])) from None

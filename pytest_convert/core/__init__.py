@@ -1,0 +1,1 @@
+"""Plain values and plumbing that every layer shares. Nothing here imports a framework."""

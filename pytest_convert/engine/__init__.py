@@ -1,0 +1,1 @@
+"""One cell from top to bottom. Start reading at `roundtrip.py`."""

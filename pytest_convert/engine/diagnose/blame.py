@@ -1,0 +1,126 @@
+"""Which tool is at fault, told by running the same input with fewer of them in the way."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+from pytest_convert.arithmetic.formats import QUANTIZED
+from pytest_convert.backends.paddle.repairs import select
+from pytest_convert.backends.session import Session
+from pytest_convert.core.results import COMPARED, Diagnosis, Stage, Tool
+from pytest_convert.engine.diagnose.inquiry import Inquiry
+from pytest_convert.reference.graph_variants import precisions
+from pytest_convert.reference.onnx_graph import plain_session
+
+
+def suspect(inquiry: Inquiry) -> Tool | str:
+    """The tool that was running, where no experiment can say more."""
+    target = inquiry.target
+    if target.converts and inquiry.failure.verdict.stage is Stage.CONVERT:
+        return Tool.X2PADDLE
+    if inquiry.trial is not None and inquiry.job.cell.device == "cuda":
+        return target.kernels or target.name
+    loaded = inquiry.trial is not None and target.tool is Tool.X2PADDLE
+    return Tool.PADDLE if loaded else target.tool or target.name
+
+
+def overflowed(inquiry: Inquiry) -> bool:
+    """Whether a kernel of ONNX Runtime has turned a number into an infinity or a NaN.
+
+    Its rounding may be legal, which leaves the input undecided, but the node is still worth naming.
+    """
+    return not math.isfinite(inquiry.failure.verdict.error) and _by_kernel(inquiry)
+
+
+def is_meant_to_differ(inquiry: Inquiry) -> bool:
+    """Whether values differ where a file is quantized, and the reference is not."""
+    verdict, subject = inquiry.failure.verdict, inquiry.subject
+    if verdict.stage is not Stage.VALUES or verdict.output is None or subject.exporter:
+        return False
+    is_quantized = precisions(inquiry.graph)[verdict.output] == QUANTIZED
+    return is_quantized and subject.oracle.survey.coarsest != QUANTIZED and not inquiry.plain.ok
+
+
+def _by_kernel(inquiry: Inquiry) -> bool:
+    """Whether a kernel of ONNX Runtime explains this target's failure."""
+    concerned = inquiry.kernels.in_reference or inquiry.target.tool is Tool.ONNXRUNTIME
+    return concerned and inquiry.kernels.at_fault
+
+
+def _upstream(inquiry: Inquiry) -> Tool | None:
+    """The tool before this target's own, if it is already wrong on the failing input."""
+    job, target, original = inquiry.job, inquiry.target, inquiry.subject.original
+    if _by_kernel(inquiry):
+        return Tool.ONNXRUNTIME
+    # ONNX Runtime having no kernel for an op, or a wrong one, says nothing about the graph.
+    has_kernels = "Could not find an implementation" not in inquiry.plain.cause
+    if not inquiry.plain.ok and has_kernels and not inquiry.kernels.at_fault:
+        was_right = original is not None and inquiry.judge(plain_session(job, original)).ok
+        return Tool.ONNXSIM if was_right else Tool.EXPORTER
+    if target.follows and inquiry.failure.case:
+        other = job.target(target.follows)
+        artifact = other.prepare(inquiry.graph, job.scratch(), select(inquiry.failure.repairs))
+        if not inquiry.judge(Session(other, artifact, "cpu", other.relaxations[-1])).ok:
+            return other.tool
+    return None
+
+
+def _second_opinion(inquiry: Inquiry) -> tuple[str, ...]:
+    kernels, reference = inquiry.kernels, inquiry.subject.oracle.reference
+    if kernels.at_fault and kernels.in_reference:
+        return (f"ONNX's own evaluator agrees with {inquiry.target.title}: the reference is wrong",)
+    if kernels.at_fault:
+        return (f"ONNX's own evaluator agrees with {reference.title}, so the graph is right",)
+    if kernels.trouble:
+        return (f"ONNX's own evaluator gave no second opinion on the graph: {kernels.trouble}",)
+    return ()
+
+
+def passes_on_cpu(inquiry: Inquiry) -> bool:
+    """Whether the artifact that failed on CUDA passes that input on the CPU.
+
+    The CPU's optimizations have faults of their own, so a pass without them counts too.
+    """
+    if inquiry.trial is None or inquiry.job.cell.device != "cuda":
+        return False
+    target, failed = inquiry.target, inquiry.trial.session
+    return any(
+        inquiry.judge(Session(target, failed.artifact, "cpu", {**failed.settings, **relaxed})).ok
+        for relaxed in [{}, *target.relaxations[-1:]]
+    )
+
+
+def blame_on_cuda(inquiry: Inquiry) -> Diagnosis:
+    """The CPU has cleared the export and the conversion, which leaves the runtime."""
+    found = _runtime(inquiry, inquiry.target.kernels or inquiry.target.name)
+    return replace(found, cuda_only=True)
+
+
+def blame(inquiry: Inquiry) -> Diagnosis:
+    target, verdict = inquiry.target, inquiry.failure.verdict
+    if inquiry.trial is None:
+        return Diagnosis(suspect(inquiry))
+    own_fault = not target.reads_onnx or (verdict.stage is Stage.LOAD and target.converts)
+    if not own_fault and (tool := _upstream(inquiry)):
+        return Diagnosis(tool, clues=_second_opinion(inquiry))
+    return _runtime(inquiry, target.tool or target.name)
+
+
+def _runtime(inquiry: Inquiry, otherwise: Tool | str) -> Diagnosis:
+    """The target's optimizer, if the input passes without it."""
+    assert inquiry.trial is not None
+    target, verdict = inquiry.target, inquiry.failure.verdict
+    artifact, deployed, again = inquiry.trial.session.artifact, inquiry.trial.session.settings, None
+    for relaxed in target.relaxations:
+        if relaxed.items() <= deployed.items():
+            continue
+        again = inquiry.judge(inquiry.session(artifact, relaxed))
+        if again.ok and inquiry.course.passes(inquiry.session(artifact, relaxed), inquiry.failing):
+            return Diagnosis(target.optimizer, fixed_by_settings={**deployed, **relaxed})
+    if again is not None and again.ok:
+        clue = "with optimizations off this input passes, but others fail"
+        return Diagnosis(target.optimizer, clues=(clue,))
+    if again is not None and again.stage is not verdict.stage and again.stage in COMPARED:
+        return Diagnosis(otherwise, clues=(f"with optimizations off it runs, but {again.cause}",))
+    return Diagnosis(otherwise)

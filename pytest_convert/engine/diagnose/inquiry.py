@@ -1,0 +1,86 @@
+"""What is known about one failure, and the experiments that each question draws on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.session import Session
+from pytest_convert.backends.target import Artifact, Settings, Target
+from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.verdict import Verdict
+from pytest_convert.core.arrays import Arrays
+from pytest_convert.engine.diagnose.kernels import Kernels
+from pytest_convert.engine.job import Job
+from pytest_convert.engine.subject import Subject
+from pytest_convert.graph import Graph
+from pytest_convert.reference.onnx_graph import all_values, plain_session
+from pytest_convert.search.course import Course
+from pytest_convert.search.shrink import Failure
+from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
+
+
+@dataclass(frozen=True)
+class Inquiry:
+    job: Job
+    subject: Subject
+    course: Course
+    target: Target
+    trial: Trial | None
+    """None where the target had nothing to load."""
+    failures: Mapping[str, Failure]
+
+    @property
+    def failure(self) -> Failure:
+        return self.failures[self.target.name]
+
+    @property
+    def case(self) -> Case:
+        return self.failure.case or self.subject.oracle.signature.example
+
+    @property
+    def graph(self) -> Graph:
+        assert isinstance(self.subject.graph, Graph)
+        return self.subject.graph
+
+    @cached_property
+    def expected(self) -> Expected:
+        expected = self.subject.oracle.expected(self.case)
+        assert expected is not None
+        return expected
+
+    @cached_property
+    def values(self) -> Arrays:
+        """Every tensor of the graph on the failing input, as ONNX defines it."""
+        if self.kernels.at_fault:
+            return self.kernels.values
+        return all_values(self.job, self.graph, self.expected.arrays)
+
+    @cached_property
+    def kernels(self) -> Kernels:
+        return Kernels(self)
+
+    @cached_property
+    def plain(self) -> Verdict:
+        """The verdict on the graph in ONNX Runtime, with no optimizer or converter in the way."""
+        return self.judge(plain_session(self.job, self.graph))
+
+    def session(self, artifact: Artifact, settings: Settings | None = None) -> Session:
+        deployed = {**self.job.settings(self.target), **(settings or {})}
+        return Session(self.target, artifact, self.job.cell.device, deployed)
+
+    def prepare(self, graph: Graph) -> Artifact:
+        """Another graph, taken the way that the failing one was."""
+        repairs = [name for name in self.job.repairs if not REPAIRS[name].settings]
+        return self.target.prepare(graph, self.job.scratch(), repairs)
+
+    def judge(self, session: Session) -> Verdict:
+        with session:
+            return Trial(self.subject.oracle, session).repeat(self.case)
+
+    @property
+    def failing(self) -> list[Case]:
+        return [failure.case for failure in self.failures.values() if failure.case]

@@ -1,0 +1,137 @@
+"""From a node to the PyTorch module and source line that made it."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import linecache
+import os
+import re
+import sysconfig
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx_ir as ir
+
+from pytest_convert.core.errors import ExportRefused, frames_in
+from pytest_convert.core.results import Node
+from pytest_convert.engine.diagnose.inquiry import Inquiry
+from pytest_convert.graph import Graph
+
+
+def _folder(package: str) -> str:
+    spec = importlib.util.find_spec(package)
+    return os.path.dirname(spec.origin) + os.sep if spec and spec.origin else os.devnull
+
+
+_PACKAGE, _TORCH = _folder("pytest_convert"), _folder("torch")
+_CALLERS = (f"{_PACKAGE}export{os.sep}", f"{_PACKAGE}spec{os.sep}")
+"""Where the model is called from. Our other frames lie inside it, and watch its calls."""
+_LAYERS = os.path.join(_TORCH, "nn", "modules", "")
+_TOOLS = (_PACKAGE, _TORCH, *map(_folder, ("onnx", "onnx_ir", "onnxscript", "sympy")))
+_STANDARD = sysconfig.get_path("stdlib")
+_GENERATED = ("<eval_with_key", "<frozen", "<string>")
+
+
+@dataclass(frozen=True)
+class Line:
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        path = Path(self.file)
+        shown = path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+        return f"{str(shown).rpartition(f'site-packages{os.sep}')[2]}:{self.number}"
+
+    @property
+    def code(self) -> str | None:
+        return linecache.getline(self.file, self.number).strip() or None
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a failure starts: a node of the graph, a line of the model, or both."""
+
+    node: ir.Node | None
+    line: Line | None = None
+
+
+def users_line(stack: Iterable[Line]) -> Line | None:
+    """The innermost line of the model's own code; torch's, for a model that is all torch."""
+    layer = None
+    for line in stack:
+        if line.file.startswith(_CALLERS):
+            break
+        if _is_users(line.file):
+            return line
+        if layer is None and line.file.startswith(_LAYERS) and not line.file.endswith("module.py"):
+            layer = line
+    return layer
+
+
+def _is_users(file: str) -> bool:
+    standard = file.startswith(_STANDARD) and "-packages" not in file
+    return not standard and not file.startswith((*_TOOLS, *_GENERATED))
+
+
+def line_of(node: ir.Node) -> Line | None:
+    """A verbose export leaves each node's Python stack in its doc string."""
+    stack = node.metadata_props.get("pkg.torch.onnx.stack_trace", "")  # The new exporter's.
+    frames = [*frames_in(node.doc_string or ""), *frames_in(stack)]
+    return users_line(Line(*frame) for frame in frames)
+
+
+def refused_at(error: ExportRefused) -> Node | None:
+    lines = (users_line(Line(*frame) for frame in stack) for stack in error.stacks)
+    line = next(filter(None, lines), None)
+    return Node(source=str(line), code=line.code) if line else None
+
+
+def annotated(inquiry: Inquiry) -> Graph:
+    """The same export, with sources."""
+    exporter, signature = inquiry.subject.exporter, inquiry.subject.oracle.signature
+    if exporter is None or exporter.kind != "legacy":
+        return inquiry.graph
+    arrays = signature.arrays(signature.example)
+    return exporter(arrays, inquiry.job.scratch(), contextlib.nullcontext())[0]
+
+
+def describe(inquiry: Inquiry, site: Site) -> Node:
+    node, line = site.node, site.line
+    if node is not None and line is None:
+        twins = (n for n in annotated(inquiry).model.graph if n.name == node.name)
+        line = next(map(line_of, twins), None)
+    where = Node(source=str(line), code=line.code) if line else Node()
+    if node is None:
+        return where
+    name, module = node.name or node.outputs[0].name, module_of(inquiry, node)
+    return replace(where, name=name, op=node.op_type, module=module)
+
+
+def module_of(inquiry: Inquiry, node: ir.Node) -> str | None:
+    """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
+    if scopes := re.findall(r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")):
+        return str(scopes[-2]) if scopes[1:] else ""
+    name = node.name or ""
+    model = getattr(inquiry.subject.oracle.reference, "model", None)
+    if model is None or not name.startswith("/"):
+        return None
+    modules, path = list(dict(model.named_modules())), ""
+    for scope in name.split("/")[1:-1]:
+        # A module's second call gets a number, and a list's item repeats the list's name.
+        endings = (f".{scope}", "." + re.sub(r"_\d+$", "", scope))
+        within = [module for module in modules if module.startswith(path) and module != path]
+        found = [m for ending in endings for m in within if f".{m}".endswith(ending)]
+        path = min(found, key=lambda module: module.count("."), default=path)
+    return path
+
+
+def tracer_clues(caught: Sequence[warnings.WarningMessage]) -> list[str]:
+    clues = (
+        f"the tracer warned at {Line(w.filename, w.lineno)}: {str(w.message).split('. ')[0]}"
+        for w in caught
+        if _is_users(w.filename)
+    )
+    return list(dict.fromkeys(clues))[:3]

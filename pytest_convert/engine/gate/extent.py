@@ -1,0 +1,202 @@
+"""The extent of a known failure: on which inputs each output is off, and by how much.
+
+An ordinary run stops at a target's first failure. Under a baseline the target goes on through the
+whole course, and each answer gets a *reading*. `regression.py` holds later runs to those readings.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.verdict import Verdict
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Point, Stage
+from pytest_convert.engine.gate import distance
+from pytest_convert.engine.gate.distance import Distance
+from pytest_convert.engine.gate.fingerprint import order_of
+from pytest_convert.search.trial import Answer, Trial
+from pytest_convert.spec.signature import Case
+
+_PROFILED = 1000
+"""The numbers kept in one output's profiles. That is 17 inputs, or more where it is small."""
+_MOST_CRASHES = 8
+"""Each costs a new process and a load. A hang costs a whole time limit, so one is the last."""
+_CLEAR_PASS = 0.5
+"""The share of its least tolerance within which an output counts as not off at all."""
+_STAGES = (Stage.VALUES, Stage.DTYPE, Stage.SHAPE, Stage.RUN)
+"""From the mildest."""
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One output on one input."""
+
+    stage: Stage = Stage.VALUES
+    error: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str) -> Reading:
+        return cls(Stage(text)) if text in _STAGES else cls(error=float(text))
+
+    def __str__(self) -> str:
+        return f"{self.error:.1g}" if self.stage is Stage.VALUES else str(self.stage)
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return _STAGES.index(self.stage), self.error
+
+
+@dataclass(frozen=True)
+class Extent:
+    """Inputs are named by `label`, and the outputs are in the order of `outputs`."""
+
+    outputs: Sequence[str]
+    readings: Mapping[str, tuple[Reading, ...]]
+    profiles: Mapping[str, tuple[str | None, ...]]
+    steady: bool
+    """False where the runtime crashed, hung or was flaky. A damaged process fails by chance."""
+
+    @classmethod
+    def from_json(cls, saved: Mapping[str, Any]) -> Extent:
+        readings = {}
+        for found, labels in saved["readings"].items():
+            for name in labels.split():
+                point_of(name)
+                readings[name] = tuple(map(Reading.parse, found.split()))
+        profiles = {name: tuple(packed) for name, packed in saved["profiles"].items()}
+        for packed in profiles.values():
+            list(map(distance.unpack, filter(None, packed)))
+        return cls(saved["outputs"], readings, profiles, bool(saved["steady"]))
+
+    def in_order(self, names: Sequence[str]) -> Extent:
+        order = order_of(self.outputs, names)
+
+        def arranged(rows: Mapping[str, tuple[T, ...]]) -> dict[str, tuple[T, ...]]:
+            return {
+                name: tuple(row[index] for index in order) if len(row) == len(order) else row
+                for name, row in rows.items()
+            }
+
+        return Extent(names, arranged(self.readings), arranged(self.profiles), self.steady)
+
+    def to_json(self) -> dict[str, Any]:
+        alike: dict[str, list[str]] = {}
+        for name in sorted(self.readings):
+            alike.setdefault(" ".join(map(str, self.readings[name])), []).append(name)
+        return {
+            "outputs": list(self.outputs),
+            "readings": {found: " ".join(alike[found]) for found in sorted(alike)},
+            "profiles": {name: list(self.profiles[name]) for name in sorted(self.profiles)},
+            "steady": self.steady,
+        }
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A target's answer to one input, beside the reference's."""
+
+    case: Case
+    expected: Expected
+    answer: Answer
+
+    def distance(self, index: int) -> Distance | None:
+        """None where the target did not give that output."""
+        wanted = self.expected.outputs
+        if isinstance(self.answer, StageError) or len(self.answer) != len(wanted):
+            return None
+        return Distance.of(self.expected.judges[index], wanted[index], self.answer[index])
+
+    def reading(self, index: int) -> Reading:
+        if isinstance(self.answer, StageError):
+            return Reading(Stage.RUN)
+        if (found := self.distance(index)) is None:
+            return Reading(Stage.SHAPE)
+        judge, want = self.expected.judges[index], self.expected.outputs[index]
+        if (mismatch := judge.mismatch(want, self.answer[index])) is not None:
+            assert mismatch.stage is not None
+            return Reading(mismatch.stage)
+        if not want.size or (found.gap <= _CLEAR_PASS * judge.floor(want)).all():
+            return Reading()
+        return Reading(error=found.worst())
+
+    def verdict(self, index: int, hasty: bool = False) -> Verdict:
+        """The verdict on one output. Any other that is wrong is replaced by the reference's."""
+        if isinstance(self.answer, StageError):
+            return Verdict.of(self.answer)
+        outputs, wanted = list(self.answer), self.expected.outputs
+        while True:
+            verdict = self.expected.judge(outputs, hasty)
+            other = verdict.output
+            if verdict.ok or other is None or other == index:
+                return verdict
+            if outputs[other] is wanted[other]:
+                return Verdict()
+            outputs[other] = wanted[other]
+
+    @property
+    def readings(self) -> tuple[Reading, ...]:
+        return tuple(self.reading(index) for index in range(len(self.expected.outputs)))
+
+    @property
+    def broke_down(self) -> bool:
+        return isinstance(self.answer, StageError) and (self.answer.died or self.answer.hung)
+
+
+def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Probe]:
+    """Run the target on each input, starting in a new process, until it has crashed too often."""
+    trial.session.close()
+    crashes = 0
+    for case in cases:
+        if case in trial.verdicts and trial.verdicts[case].hung:
+            continue
+        collect = trial.submit(case)
+        expected, answer = trial.oracle.expected(case), collect()
+        if expected is not None:
+            yield Probe(case, expected, answer)
+        if isinstance(answer, StageError):
+            crashes += answer.died or answer.stage is Stage.LOAD
+            if answer.hung or crashes == _MOST_CRASHES:
+                return
+
+
+def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
+    readings: dict[str, tuple[Reading, ...]] = {}
+    profiles: dict[str, tuple[str | None, ...]] = {}
+    profiled: Counter[int] = Counter()
+    steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())
+    for probe in probes(trial, cases):
+        name = label(probe.case)
+        readings[name] = probe.readings
+        steady &= not probe.broke_down
+        failing = [index for index, reading in enumerate(readings[name]) if reading != Reading()]
+        wanted = [index for index in failing if profiled[index] < _PROFILED]
+        packed: list[str | None] = [None] * len(readings[name])
+        for index in wanted:
+            if (found := probe.distance(index)) is not None and probe.verdict(
+                index, hasty=True
+            ).wrong:
+                packed[index] = distance.pack(found.profile)
+                profiled[index] += max(found.profile.size, 1)
+        if any(packed):
+            profiles[name] = tuple(packed)
+    return Extent(list(trial.oracle.reference.output_names), readings, profiles, steady)
+
+
+def label(case: Case) -> str:
+    """`3x17/0` is draw 0 at those sizes, with the dims in alphabetical order. `s2` is a sample."""
+    if case.sample is not None:
+        return f"s{case.sample}"
+    return f"{'x'.join(str(size) for _, size in sorted(case.point))}/{case.draw}"
+
+
+def point_of(name: str, dims: Iterable[str] = ()) -> Point:
+    if name.startswith("s"):
+        return Point({}, sample=int(name[1:]))
+    sizes, draw = name.split("/")
+    numbers = [int(size) for size in sizes.split("x") if size]
+    return Point(dict(zip(sorted(dims), numbers, strict=False)), int(draw))

@@ -1,0 +1,187 @@
+"""One target of one cell against its record in the baseline."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from pytest_convert.backends.session import Session
+from pytest_convert.core import cache
+from pytest_convert.core.results import Change, Kind, Outcome, Point, Status, format_sizes
+from pytest_convert.engine.diagnose.cures import Repairs
+from pytest_convert.engine.gate import extent, strength
+from pytest_convert.engine.gate.baseline import Record
+from pytest_convert.engine.gate.regression import Regression
+from pytest_convert.engine.job import Job
+from pytest_convert.engine.subject import Subject
+from pytest_convert.search.course import Course
+from pytest_convert.search.shrink import Failure
+from pytest_convert.search.trial import Trial
+from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import digest
+
+_PASSING_KEPT = 6
+_REPEATS = 3
+
+
+@dataclass(frozen=True)
+class History:
+    job: Job
+    subject: Subject
+    course: Course
+    target: str
+    before: Record | None
+
+    def replay(self, trial: Trial) -> None:
+        """Recorded sizes come first, so "fixed" never means that it looked elsewhere."""
+        if self.before:
+            for case in self._cases([*self.before.passing, self.before.failing]):
+                trial.check(case)
+
+    def known(self, trial: Trial) -> Failure | None:
+        """The recorded failure, if it is the first. It needs no shrinking."""
+        case, before = trial.first_failure, self.before
+        if case is None or before is None or [case] != self._cases([before.failing]):
+            return None
+        verdict = trial.verdicts[case]
+        # A runtime that corrupts its heap fails by the heap's layout, which forked workers share.
+        for _ in range(0 if verdict.hung else _REPEATS):
+            if verdict.stage != before.stage:
+                old = trial.session
+                with contextlib.closing(old.target.server(old.device).twin()) as server:
+                    new = Session(old.target, old.artifact, old.device, old.settings, server)
+                    again = Trial(trial.oracle, new).repeat(case)
+                    new.close()
+                verdict = verdict if again.ok else again
+        return Failure(case, verdict, repairs=trial.session.artifact.repairs)
+
+    def unchanged(self, failure: Failure) -> bool:
+        if self.before is None or self.before.stage != failure.verdict.stage:
+            return False
+        return failure.case is None or [failure.case] == self._cases([self.before.failing])
+
+    def record(self, outcome: Outcome, trial: Trial | None) -> Record:
+        """This run's record, as far as it takes no further run of a failing target."""
+        if outcome.stage is None:
+            return Record("passed", repairs=self._needed(outcome.repairs))
+        record = Record("failed", str(outcome.stage), outcome.repairs)
+        if trial is None or outcome.sizes is None:
+            return record
+        record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))
+        for case in self._cases([record.failing]):
+            record = replace(record, checked=self._checked(case))
+        return record
+
+    def completed(self, record: Record, outcome: Outcome, trial: Trial | None) -> Record:
+        """With the inputs that still pass, and the failure's extent. Only an update needs them."""
+        if trial is None or record.failing is None:
+            return record
+        self.job.cell.progress(f"recording the extent of {self.target}'s failure")
+        passing: list[Case] = []
+        # A damaged process passes and fails by chance.
+        if not outcome.flaky and not any(verdict.died for verdict in trial.verdicts.values()):
+            passing = [case for case in self.course.bounds if trial.check(case, hasty=True).ok]
+            passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
+        kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
+        return replace(
+            record,
+            passing=tuple(Point(case.sizes, case.draw, case.sample) for case in kept),
+            extent=extent.survey(trial, self._course_and([record.failing]), outcome.flaky),
+        )
+
+    def change(self, outcome: Outcome, now: Record, trial: Trial | None) -> Change | None:
+        """How the outcome differs from the record, as far as the search has shown."""
+        found = self._difference(outcome, now, trial)
+        return found and Change(found[0], self.target, found[1])
+
+    def change_of_extent(self, trial: Trial, same_reference: bool) -> Change | None:
+        if self.before is None or self.before.extent is None:
+            return None
+        self.job.cell.progress(f"comparing {self.target}'s failure with the baseline")
+        recorded = self.before.extent.in_order(self.subject.oracle.reference.output_names)
+        dims = self.course.space.dims
+        cases = self._course_and(extent.point_of(label, dims) for label in recorded.readings)
+        found = Regression(trial, recorded, same_reference).find(cases)
+        return found and Change(found[0], self.target, found[1])
+
+    def _needed(self, applied: tuple[str, ...]) -> tuple[str, ...]:
+        """A repair is applied wherever it fits. What matters is whether the model needs it."""
+        repairs, before = Repairs(self.job, self.subject, self.course, self.target), self.before
+        if before and before.status == "passed" and not self.job.toolchain.options.update_baseline:
+            if set(applied) <= set(before.repairs):
+                return applied
+            if repairs.pass_with(before.repairs):
+                return before.repairs
+        return repairs.fewest(applied)
+
+    def _difference(
+        self, outcome: Outcome, now: Record, trial: Trial | None
+    ) -> tuple[Kind, str] | None:
+        before = self.before
+        where = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
+        fails = f"fails at stage {outcome.stage}{where}: {outcome.cause}"
+        if before is None:
+            kind = Kind.NEW_FAILURE if outcome.status is Status.FAILED else Kind.NEW
+            return kind, fails if now.stage else "passes"
+        failing = self._cases([before.failing])
+        if before.failing and not failing:
+            return Kind.WEAKER, f"it no longer tries {_place(before.failing)}, where it failed"
+        is_gone = failing and (now.stage is None or (trial and trial.check(failing[0]).ok))
+        if is_gone and before.checked not in (None, self._checked(failing[0])):
+            assert before.failing is not None
+            place = _place(before.failing)
+            return Kind.WEAKER, f"it failed at {place}, and the values or tolerance there changed"
+        if before.stage is None and now.stage:
+            return Kind.BROKE, fails
+        if before.stage and now.stage is None:
+            return Kind.FIXED, f"passes; it failed at stage {before.stage}"
+        if before.stage != now.stage:
+            return Kind.WORSE, f"failed at stage {before.stage}, and now {fails}"
+        if now.stage is None:
+            return _difference_in_repairs(before.repairs, now.repairs)
+        if trial is None:
+            return None
+        for point in before.passing:
+            if not all(trial.check(case).ok for case in self._cases([point])):
+                return Kind.WORSE, f"now also fails at {_place(point)}"
+        if failing and trial.check(failing[0]).ok:
+            return Kind.MOVED, f"passes where it failed, but still {fails}"
+        return None
+
+    def _checked(self, case: Case) -> str:
+        oracle = self.subject.oracle
+        stated = sorted(map(str, strength.tolerances(oracle).values()))
+        return cache.key(sorted(digest([array]) for array in oracle.arrays(case).values()), stated)[
+            :16
+        ]
+
+    def _course_and(self, points: Iterable[Point]) -> Iterable[Case]:
+        return dict.fromkeys(itertools.chain(self.course.cases(), self._cases(points)))
+
+    def _cases(self, points: Iterable[Point | None]) -> list[Case]:
+        """The recorded inputs that the test still declares."""
+        seed, space = self.job.toolchain.options.seed, self.course.space
+        samples, cases = self.subject.oracle.signature.sample_cases, []
+        for point in filter(None, points):
+            if point.sample is not None:
+                cases += [case for case in samples if case.sample == point.sample]
+            elif space.allows(point.sizes):  # In the test's order: a formatter may sort the file.
+                sizes = {dim: point.sizes[dim] for dim in space.dims}
+                cases.append(Case.at(sizes, seed, point.draw))
+        return cases
+
+
+def _difference_in_repairs(before: Sequence[str], now: Sequence[str]) -> tuple[Kind, str] | None:
+    if more := [repair for repair in now if repair not in before]:
+        return Kind.NEEDS_REPAIR, f"passes only with {', '.join(more)}"
+    if fewer := [repair for repair in before if repair not in now]:
+        return Kind.FIXED, f"no longer needs {', '.join(fewer)}"
+    return None
+
+
+def _place(point: Point) -> str:
+    if point.sample is not None:
+        return f"sample {point.sample}"
+    return format_sizes(point.sizes) or "other values"

@@ -1,0 +1,217 @@
+"""A failure as its user reads it: what broke, whose fault it is, and what to do next."""
+
+from __future__ import annotations
+
+import json
+import shlex
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.core.results import (
+    UNEXPECTED,
+    UPSTREAM,
+    Frozen,
+    Outcome,
+    Result,
+    Stage,
+    Status,
+    Tool,
+    format_sizes,
+)
+from pytest_convert.engine.job import Job
+from pytest_convert.reports.table import printable
+
+_BLAME: dict[str, str] = {
+    Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
+    Tool.QUANTIZATION: "The file is quantized, so it is meant to differ from a float module.",
+    Tool.PYTORCH2PADDLE: "The fault is in X2Paddle's PyTorch front end.",
+    Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
+    Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
+    Tool.ONNXRUNTIME_OPTIMIZER: "The fault is in ONNX Runtime's optimizer.",
+    Tool.X2PADDLE: "The fault is in X2Paddle's conversion, or in a Paddle op that it chose.",
+    Tool.PADDLE: "The fault is in Paddle.",
+    Tool.PADDLE_OPTIMIZER: "The fault is in Paddle's optimizer.",
+}
+
+
+def with_messages(job: Job, result: Result) -> Result:
+    targets = {
+        name: replace(outcome, message=_message(job, result, name))
+        if outcome.status is not Status.PASSED
+        else outcome
+        for name, outcome in result.targets.items()
+    }
+    return replace(result, targets=targets)
+
+
+def summary(result: Result) -> str:
+    """Every unexpected outcome of a cell. Targets that fail alike are told once."""
+    told: dict[object, str] = {}
+    for name, outcome in result.targets.items():
+        if outcome.status in UNEXPECTED:
+            same = outcome.tool in UPSTREAM
+            key = (str(outcome.sizes), outcome.draw, outcome.reason) if same else name
+            if key not in told:
+                told[key] = outcome.message or ""
+            elif outcome.stage is not Stage.EXPORT:
+                told[name] = f"Target {name} fails there too, at stage {outcome.stage}."
+    changes = [
+        f"Against the baseline, {change.kind}: {change.target or result.reference}: {change.text}"
+        for change in result.regressions
+    ]
+    return "\n\n".join(filter(None, ["\n".join(changes), *told.values()]))
+
+
+def _message(job: Job, result: Result, name: str) -> str:
+    outcome, title = result.targets[name], job.target(name).title
+    cell = [f"opset {result.opset}"] * (result.opset is not None) + [result.device]
+    where = printable(f"({', '.join(filter(None, [result.name, *cell]))})")
+    if outcome.status is Status.XPASSED:
+        return (
+            f"{title} passes {where}, but is marked as a known failure: {outcome.reason}\n"
+            "If the fault is fixed, remove the `convert_xfail` marker or narrow it."
+        )
+    head = _headline(result, outcome, title, where)
+    rows = [f"  {label:<11} {printable(text)}" for label, text in _rows(job, result, name)]
+    return "\n".join([head.strip(), "", *rows])
+
+
+def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
+    at = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
+    if outcome.sample is not None:
+        at = f" on sample {outcome.sample}{at}"
+    if outcome.stage is Stage.EXPORT:
+        return f"PyTorch cannot export the model to ONNX {where}, so there is no graph to run."
+    if outcome.stage is Stage.CONVERT:
+        tool = "onnxsim" if outcome.tool is Tool.ONNXSIM else "X2Paddle"
+        tool = tool if outcome.tool in (None, *Tool) else title
+        return f"{tool} cannot convert the model for {title} {where}."
+    what = f"differs from {result.reference}"
+    if outcome.stage in (Stage.LOAD, Stage.RUN):
+        what = f"cannot {outcome.stage} the model"
+    blame = _BLAME.get(outcome.tool, f"The fault is in {title}.") if outcome.tool else ""
+    if outcome.cuda_only:
+        blame += " It shows on CUDA alone: the same model passes that input on the CPU."
+    if outcome.inconclusive and not outcome.tool:
+        blame = "Rounding or ties could explain that, so these inputs cannot show a pass."
+    if outcome.other_weights:
+        blame = "The file holds other weights than the module, as if from another checkpoint."
+    if outcome.flaky:
+        blame = "It is flaky: the same input passed in a new process."
+    return f"{title} {what}{at} {where}.\n{blame}"
+
+
+def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
+    outcome = result.targets[name]
+    yield "stage", str(outcome.stage)
+    yield "cause", outcome.cause or ""
+    if outcome.status is Status.FAILED and outcome.reason:
+        yield "expected", f"`convert_xfail` allows only {outcome.reason}"
+    if outcome.values:
+        yield "input", outcome.values
+    if frozen := outcome.frozen:
+        yield "frozen", _frozen(frozen, result)
+        if frozen.code:
+            yield "", frozen.code
+    for index, tensor in enumerate(outcome.other_weights):
+        yield "" if index else "weights", f"the file has other values for {tensor}"
+    if node := outcome.node:
+        parts = [node.op and f"{node.op} {node.name}", node.module and f"module {node.module}"]
+        yield "first at", ", ".join(filter(None, [*parts, node.source]))
+        if node.code and not (frozen and frozen.source == node.source):
+            yield "", node.code
+    if outcome.pattern:
+        depends = outcome.pattern.startswith("it ")
+        yield (
+            "sizes",
+            outcome.pattern if depends else f"of those tried, these fail: {outcome.pattern}",
+        )
+    if outcome.repairs:
+        yield "applied", ", ".join(outcome.repairs)
+    yield from (("clue", clue) for clue in outcome.clues)
+    yield from _cures(job, outcome, name)
+    if outcome.reproducer:
+        yield "reproducer", outcome.reproducer
+    if job.cell.command:
+        yield "replay", _replay(job, outcome)
+
+
+def _frozen(frozen: Frozen, result: Result) -> str:
+    what = "a branch on " if frozen.branch else ""
+    if frozen.dims:
+        sizes = format_sizes({dim: result.example[dim] for dim in frozen.dims})
+        what += f"{' and '.join(frozen.dims)} is fixed as it was in the export example ({sizes})"
+    else:
+        what += "a value of the export example is fixed in the graph"
+    return f"{what}, at {frozen.source}" if frozen.source else what
+
+
+def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
+    if outcome.fixed_by:
+        needed = [r for r in (*outcome.repairs, *outcome.fixed_by) if r != "onnx-api"]
+        yield "repair", f"repairs={json.dumps(needed or outcome.fixed_by)} passes every input"
+    if outcome.fixed_by_settings:
+        settings = repr({name: outcome.fixed_by_settings}).replace("'", '"')
+        yield "settings", f"settings={settings} passes every input; deploy it that way too"
+    if way := outcome.fixed_by_export:
+        options = f"--convert-exporter={way['exporter']} --convert-opsets={way['opset']}"
+        yield "export", f"with {options} the graph passes every input in ONNX Runtime"
+    if not (outcome.fixed_by or outcome.fixed_by_settings or outcome.fixed_by_export):
+        yield "next", _advice(job, outcome, name)
+
+
+def _advice(job: Job, outcome: Outcome, name: str) -> str:
+    report = "report it upstream" + " (--convert-keep=DIR writes a reproducer)" * (not job.kept)
+    if outcome.flaky:
+        return "run it again with the same seed: the fault may need the earlier inputs, or threads"
+    if "timed out" in (outcome.cause or ""):
+        return f"if the model is just slow, raise --convert-timeout; else {report}"
+    if outcome.cuda_only:
+        return f"try another version of the runtime or of cuDNN, avoid that op, or {report}"
+    if outcome.other_weights:
+        return "load the checkpoint that the file was made from, or export this module again"
+    if outcome.stage is Stage.EXPORT and outcome.node:
+        return "write that line with other ops"
+    if outcome.stage is Stage.EXPORT:
+        return "change the model, or the arguments of the export, as the cause says"
+    if outcome.frozen and outcome.frozen.branch:
+        return "remove the branch by taking the general path always, or use torch.where"
+    if outcome.frozen and outcome.frozen.converted:
+        return "keep it a tensor: use x.shape[i] as it is, without int(), float(), len() or .item()"
+    if outcome.frozen:
+        return "PyTorch's export of that call fixes it: write it with other ops, or fix that size"
+    if outcome.tool is Tool.EXPORTER:
+        return "write that line another way, or leave out inputs that never occur"
+    if outcome.tool is Tool.ONNXRUNTIME and job.target(name).tool is not Tool.ONNXRUNTIME:
+        return "pass the PyTorch module as `reference`, which ONNX Runtime's fault cannot reach"
+    if outcome.tool is Tool.QUANTIZATION:
+        return "state the loss that you accept as `atol`, or leave `reference` out"
+    if outcome.tool is Tool.ONNXSIM:
+        return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
+    if outcome.tool is Tool.PYTORCH2PADDLE:
+        return 'take the ONNX route: target paddle, with repairs="auto"'
+    if outcome.tool is Tool.X2PADDLE and len(job.repairs) < len(REPAIRS):
+        # A repair may fix this node, and leave a later one failing.
+        return 'no set of repairs passes: run it with repairs="auto" to see what they leave failing'
+    if outcome.tool is Tool.X2PADDLE:
+        return f"no repair fixes it: write that line with other ops, or {report}"
+    if outcome.tool is None and outcome.inconclusive:
+        return (
+            "if the model ranks values, return the indices too or break the ties; else give inputs "
+            "on which it magnifies rounding less, or state an `atol`"
+        )
+    if outcome.tool is None:
+        return "the replay line runs a diagnosis, which says where and why"
+    return f"try another version of the runtime, or {report}"
+
+
+def _replay(job: Job, outcome: Outcome) -> str:
+    generated = outcome.sizes is not None and outcome.sample is None and not outcome.flaky
+    seed = outcome.seed if generated else job.toolchain.options.seed
+    words = [*job.cell.command, f"--convert-seed={seed}"]
+    if generated and outcome.sizes:
+        words.append(f"--convert-sizes={format_sizes(outcome.sizes, ',')}")
+    if generated and outcome.draw:
+        words.append(f"--convert-draw={outcome.draw}")
+    return shlex.join(words)

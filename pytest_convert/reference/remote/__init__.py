@@ -1,0 +1,1 @@
+"""Evaluations of an ONNX graph that run in workers."""

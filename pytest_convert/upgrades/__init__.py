@@ -1,0 +1,1 @@
+"""Running a whole suite on other versions of its packages."""

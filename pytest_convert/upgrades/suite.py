@@ -1,0 +1,125 @@
+"""Running the suite on other versions: once, or as a search for the release that broke it."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from pytest_convert.core.errors import UsageError
+from pytest_convert.reports import document
+from pytest_convert.upgrades import overlay
+
+_PADDLES = ("paddlepaddle", "paddlepaddle-gpu", "x2paddle")
+
+
+@dataclass(frozen=True)
+class Attempt:
+    broke: bool
+    gate: dict[str, Any] | None
+    output: str
+    """pytest's last words, where the gate alone does not explain its exit status."""
+
+
+@dataclass
+class Suite:
+    """The user's tests, with a baseline of their own in `folder`."""
+
+    arguments: Sequence[str]
+    folder: Path
+    environments: Path
+    say: Callable[[str], None]
+    _paddle_python: str = field(default=sys.executable, init=False)
+    _already_failing: set[str] = field(default_factory=set, init=False)
+
+    def record(self, requirements: Sequence[str] = ()) -> None:
+        if requirements:  # Only pytest knows whether an ini file names another interpreter.
+            self._paddle_python = self._run((), "--collect-only")[0].get(
+                "paddle_python", sys.executable
+            )
+        report, output = self._run(requirements, "--convert-update-baseline")
+        if report.get("exit_status") not in (0, 1) or not any(c["entry"] for c in report["cells"]):
+            raise UsageError(
+                f"the suite checked no conversion, so nothing can be compared:\n{output}"
+            )
+        self._already_failing = set(report["failed_tests"])
+        if not requirements:
+            self._paddle_python = report["paddle_python"]
+
+    def attempt(self, requirements: Sequence[str]) -> Attempt:
+        report, output = self._run(requirements)
+        if report.get("exit_status") not in (0, 1):
+            return Attempt(True, None, output)
+        regressed = bool(report["gate"]["regressions"])
+        explained = {
+            change["id"] for change in report["gate"]["changes"] if change["kind"] != "missing"
+        }
+        others = set(report["failed_tests"]) - self._already_failing - explained
+        return Attempt(regressed or bool(others), report["gate"], output if others else "")
+
+    def _run(self, requirements: Sequence[str], *flags: str) -> tuple[dict[str, Any], str]:
+        python, ours, path = sys.executable, list(requirements), self.folder / "report.json"
+        if requirements:
+            self.say(f"Preparing {' '.join(requirements)}")
+        if self._paddle_python != sys.executable:
+            names = {text: Requirement(text).name.lower() for text in requirements}
+            ours = [text for text, name in names.items() if name not in _PADDLES]
+            if theirs := [text for text, name in names.items() if name in (*_PADDLES, "onnx")]:
+                made = overlay.overlay(self._paddle_python, theirs, self.environments)
+                flags = (*flags, f"--convert-paddle-python={made}")
+        if ours:
+            python = overlay.overlay(python, ours, self.environments)
+        if "--collect-only" not in flags:
+            self.say(f"Running the suite with {' '.join(requirements) or 'the current versions'}")
+        path.unlink(missing_ok=True)
+        own = [f"--convert-baseline={self.folder / 'baseline.json'}", f"--convert-json={path}"]
+        own += ["--convert-diagnosis=off", "--maxfail=0", *flags]
+        # What these runs find is no verdict on the job that they run in.
+        environment = {k: v for k, v in os.environ.items() if k != "GITHUB_ACTIONS"}
+        command = [python, "-m", "pytest", *self.arguments, *own]
+        done = subprocess.run(
+            command, env=environment, capture_output=True, text=True, errors="replace"
+        )
+        output = "\n".join((done.stdout + done.stderr).splitlines()[-25:])
+        return document.read(path) if path.exists() else {}, output
+
+
+@dataclass(frozen=True)
+class Bisection:
+    last_good: Version
+    first_bad: Version
+    attempt: Attempt
+    passed_over: Sequence[Version]
+
+
+def bisect(suite: Suite, package: str, good: Version, bad: Version) -> Bisection | None:
+    """None if `bad` breaks nothing that works with `good`. Either may be the newer."""
+    low, high = sorted((good, bad))
+    between = [release for release in overlay.releases(package) if low < release < high]
+    between.sort(reverse=good > bad)
+    suite.record([f"{package}=={good}"])
+    found, passed_over = suite.attempt([f"{package}=={bad}"]), []
+    if not found.broke:
+        return None
+    while between:
+        release = between.pop(middle := len(between) // 2)
+        try:
+            attempt = suite.attempt([f"{package}=={release}"])
+        except overlay.CannotInstall as error:
+            suite.say(f"  {release} cannot be installed, and is passed over: {error}")
+            passed_over.append(release)
+            continue
+        suite.say(f"  {release} {'breaks it' if attempt.broke else 'works'}")
+        if attempt.broke:
+            bad, found, between = release, attempt, between[:middle]
+        else:
+            good, between = release, between[middle:]
+    unknown = [release for release in passed_over if min(good, bad) < release < max(good, bad)]
+    return Bisection(good, bad, found, sorted(unknown))
