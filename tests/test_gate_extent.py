@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from pytest_convert import Dim, Input
-from pytest_convert.engine.gate.baseline import Baseline, Entry
+from pytest_convert.engine.gate.baseline import Baseline, StoredResult
 from tests.engine import Lambda
 
 exporting = torch.onnx.is_in_onnx_export
@@ -31,7 +31,7 @@ def gate(check, tmp_path):
         return check(source, options, **{**X, "targets": "onnxruntime", **given})
 
     def gate(before, after):
-        entry = Entry.from_json(run(before, Baseline(1), update=True).entry)
+        entry = StoredResult.from_json(run(before, Baseline(1), update=True).entry)
         Baseline(1, {}, {entry.key: entry}).write(tmp_path / "baseline.json")
         baseline = Baseline.read(tmp_path / "baseline.json")
         assert run(before, baseline, update=False).changes == ()

@@ -7,7 +7,7 @@ import torch
 from pytest_convert.arithmetic import Variant
 from pytest_convert.core.results import Status
 from pytest_convert.reference.dispatch import Vary
-from pytest_convert.reference.remote.node_by_node import Interpreter, Run
+from pytest_convert.reference.remote.node_by_node import Execution, Interpreter
 from pytest_convert.spec.tensor import to_array
 from tests.engine import Lambda
 from tests.verdicts.kit import graph
@@ -85,7 +85,9 @@ def test_a_graphs_transform_gets_noise_at_the_size_of_its_values(tmp_path, node,
     text = f"g (float[2,16,1] x) => (float[{shape}] y) <int64 size = {{16}}> {{ y = {node} }}"
     interpreter = Interpreter(str(graph(tmp_path / "m.onnx", text, opset)))
     feeds = {"x": np.random.default_rng(0).normal(0, 1e-4, (2, 16, 1)).astype(np.float32)}
-    own, *runs = (Run(interpreter, Variant(seed)).model(feeds)[0] for seed in (None, *range(8)))
+    own, *runs = (
+        Execution(interpreter, Variant(seed)).model(feeds)[0] for seed in (None, *range(8))
+    )
     moved = np.abs(np.array(runs) - own).max(0)
     assert moved.min() > 1e-7 * np.abs(own).max()
     assert moved.max() < 1e-5 * np.abs(own).max()

@@ -23,7 +23,7 @@ from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.mutants import SETTINGS, TARGET
 from benchmarks.verdicts.planting import Planter
 from pytest_convert.core.results import Result, Status
-from pytest_convert.engine.gate.baseline import Baseline, Entry
+from pytest_convert.engine.gate.baseline import Baseline, StoredResult
 
 PASTS = ("passed", "drift", "one size", "garbage")
 """No fault, or the first output is slightly off, far off at the example's sizes, or far off."""
@@ -78,7 +78,7 @@ def _check(harness: Harness, sound: Conversion, past: str, seed: int) -> list[Ve
             conversion, "file+module", [TARGET], options, settings=SETTINGS, id="gated"
         )
 
-    entry = Entry.from_json(run(onnx.load(sound.path), Baseline(seed), update=True).entry)
+    entry = StoredResult.from_json(run(onnx.load(sound.path), Baseline(seed), update=True).entry)
     # The search need not try the example's sizes, and then the past leaves no mark.
     seen = "passed" if entry.targets[TARGET].status == "passed" else past
     Baseline(seed, {}, {entry.key: entry}).write(path := sound.path.with_name("baseline.json"))

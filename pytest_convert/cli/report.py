@@ -9,7 +9,7 @@ from typing import Any
 
 from pytest_convert.reports import destination, document, html, markdown
 
-_PAGE = destination.Kind(
+_PAGE = destination.FileKind(
     "a Markdown or HTML report", lambda path: markdown.is_table(path) or html.is_page(path)
 )
 

@@ -20,7 +20,7 @@ _RUNS_FOR_NOISE = 4
 """Enough where the model makes no decision, which only some runs would flip."""
 
 
-class Expected:
+class Comparator:
     """The reference's outputs on one input."""
 
     def __init__(

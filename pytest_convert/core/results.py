@@ -1,4 +1,8 @@
-"""What a cell found, as frozen values that turn into plain JSON."""
+"""What a cell found, as frozen values that turn into plain JSON.
+
+There is one name for each level. A `Verdict` (in `compare/`) is about one input, an `Outcome` about
+one target, and a `Result` about one cell.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +35,18 @@ COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
 """The stages at which a target has given outputs."""
 
 
+class ErrorKind(_Word):
+    """How a tool failed to give outputs."""
+
+    RAISED = "raised"
+    CRASHED = "crashed"
+    TIMED_OUT = "timed out"
+    NO_KERNEL = "no kernel"
+    """The runtime cannot run some op, which says nothing against the graph."""
+    GAVE_UP = "gave up"
+    """The converter stopped before it looked at any node."""
+
+
 class Status(_Word):
     PASSED = "passed"
     FAILED = "failed"
@@ -60,7 +76,7 @@ UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM, Tool.QUANTIZATION)
 """The tools whose faults every target inherits."""
 
 
-class Kind(_Word):
+class ChangeKind(_Word):
     """How a cell differs from its baseline."""
 
     BROKE = "broke"
@@ -81,17 +97,23 @@ class Kind(_Word):
     @property
     def regression(self) -> bool:
         """Whether it fails the run."""
-        return self not in (Kind.FIXED, Kind.BETTER, Kind.MOVED, Kind.NOT_COMPARED, Kind.NEW)
+        return self not in (
+            ChangeKind.FIXED,
+            ChangeKind.BETTER,
+            ChangeKind.MOVED,
+            ChangeKind.NOT_COMPARED,
+            ChangeKind.NEW,
+        )
 
     @property
     def fails_its_test(self) -> bool:
         """A weaker check and a heavier graph fail the run, but say nothing of the outputs."""
-        return self.regression and self not in (Kind.WEAKER, Kind.HEAVIER)
+        return self.regression and self not in (ChangeKind.WEAKER, ChangeKind.HEAVIER)
 
 
 @dataclass(frozen=True)
 class Change:
-    kind: Kind
+    kind: ChangeKind
     target: str | None
     text: str
 
@@ -132,8 +154,8 @@ class Frozen:
 class Diagnosis:
     """What could be learned about a failure. Any part may be missing."""
 
-    tool: Tool | str | None = None
-    """A target from another plugin is blamed under its own name."""
+    tool: str | None = None
+    """A `Tool`, or one that the target's backend names."""
     node: Node | None = None
     frozen: Frozen | None = None
     pattern: str | None = None
@@ -143,6 +165,8 @@ class Diagnosis:
     """The `exporter` and `opset` of another export, which passed in ONNX Runtime."""
     other_weights: tuple[str, ...] = ()
     """Tensors of the reference that a file holds other values for, which is why it fails."""
+    by_values: bool = False
+    """Whether other values at the same sizes pass."""
     cuda_only: bool = False
     """Whether the same artifact passed the failing input on the CPU."""
     reproducer: str | None = None
@@ -159,13 +183,17 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where the ops of a pass on CUDA ran, by the runtime's names for their types."""
+    """Where the ops of a pass on an accelerator ran, by the runtime's names for their types."""
 
     on_gpu: tuple[str, ...] = ()
     fell_back: tuple[str, ...] = ()
     """Those that worked on the model's data on the CPU."""
     shape_arithmetic: tuple[str, ...] = ()
     """Those that computed sizes on the CPU, where runtimes keep that on purpose."""
+    accelerator: str = "the GPU"
+    """What `on_gpu` ran on."""
+    fallback: str = "the CPU"
+    """What the others ran on."""
 
 
 @dataclass(frozen=True)
@@ -179,6 +207,7 @@ class Outcome(Diagnosis):
     draw: int | None = None
     sample: int | None = None
     cause: str | None = None
+    kind: ErrorKind | None = None
     flaky: bool = False
     inconclusive: bool = False
     values: str | None = None
@@ -194,6 +223,8 @@ class Outcome(Diagnosis):
     settings: Mapping[str, Any] = field(default_factory=dict)
     placement: Placement | None = None
     notes: tuple[str, ...] = ()
+    caveats: tuple[str, ...] = ()
+    """Those of the notes that whoever deploys the model must read."""
     reason: str | None = None
     message: str | None = None
 

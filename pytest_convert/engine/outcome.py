@@ -39,6 +39,7 @@ def passed(trial: Trial) -> Outcome:
         settings=dict(session.settings),
         placement=session.placement,
         notes=tuple(notes),
+        caveats=tuple(n for n in notes if n.startswith(("deploy", "the export folded"))),
     )
 
 

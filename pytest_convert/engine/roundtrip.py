@@ -17,7 +17,7 @@ from pytest_convert.engine.message import with_messages
 from pytest_convert.engine.outcome import failed, passed
 from pytest_convert.engine.subject import Subject
 from pytest_convert.search.course import Course
-from pytest_convert.search.shrink import Failure, smallest
+from pytest_convert.search.shrink import Counterexample, smallest
 from pytest_convert.search.trial import Trial
 
 
@@ -74,18 +74,20 @@ def _search(
 
 def _failures(
     job: Job, ladders: Mapping[str, Ladder], course: Course, gate: Gate
-) -> dict[str, Failure]:
+) -> dict[str, Counterexample]:
     """Each target's failure, at the smallest input that shows it."""
     failures = {}
     for name, ladder in ladders.items():
         if (trial := ladder.trial) is None:
             assert ladder.refusal is not None
-            failures[name] = Failure.before_any_input(ladder.refusal)
+            failures[name] = Counterexample.before_any_input(ladder.refusal)
         elif (first := trial.first_failure) is not None:
             job.cell.progress(f"shrinking {name}'s failure")
             trial.oracle.require_repeatable(first)
             if (verdict := trial.verdicts[first]).undecided:
-                failures[name] = Failure(first, verdict, repairs=trial.session.artifact.repairs)
+                failures[name] = Counterexample(
+                    first, verdict, repairs=trial.session.artifact.repairs
+                )
             else:
                 recorded = gate.history(name).known(trial)
                 failures[name] = recorded or smallest(trial, course.space, first)

@@ -11,7 +11,7 @@ from typing import Any
 import pytest
 
 from pytest_convert.core import files
-from pytest_convert.engine.gate.baseline import Baseline, Entry, plain_id
+from pytest_convert.engine.gate.baseline import Baseline, StoredResult, plain_id
 from pytest_convert.engine.gate.summary import Comparison, Scope
 from pytest_convert.plugin import ledger, selection
 from pytest_convert.plugin.run import Run
@@ -65,7 +65,7 @@ class GateReporter:
                 comparison.updated(saved).write(self._path)
         return comparison.to_json()
 
-    def _covers(self, entry: Entry) -> bool:
+    def _covers(self, entry: StoredResult) -> bool:
         return self._whole and selection.selects(self._run, entry, self._finished)
 
     def lines(self, gate: dict[str, Any]) -> Iterator[table.Entry]:

@@ -25,7 +25,7 @@ from pytest_convert.targets import Target
 RUN = pytest.StashKey["Run"]()
 _FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
 # Reading the baseline refuses any other file, but a report with no cells would pass for one.
-_BASELINE = destination.Kind("a baseline", lambda path: not document.is_report(path))
+_BASELINE = destination.FileKind("a baseline", lambda path: not document.is_report(path))
 
 
 @contextlib.contextmanager

@@ -10,19 +10,19 @@ from pathlib import Path
 import pytest
 from _pytest.mark.expression import Expression
 
-from pytest_convert.engine.gate.baseline import Entry
+from pytest_convert.engine.gate.baseline import StoredResult
 from pytest_convert.plugin import options
 from pytest_convert.plugin.run import Run
 
 
-def selects_place(run: Run, entry: Entry) -> bool:
+def selects_place(run: Run, entry: StoredResult) -> bool:
     """Whether the run is for the entry's opset, device and exporter."""
     if run.opsets and entry.opset and entry.opset not in run.opsets:
         return False
     return entry.device in run.devices and entry.exporter in (None, *run.exporters)
 
 
-def selects(run: Run, entry: Entry, finished: Collection[str]) -> bool:
+def selects(run: Run, entry: StoredResult, finished: Collection[str]) -> bool:
     config = run.config
     if not selects_place(run, entry):
         return False
@@ -59,11 +59,11 @@ def filters(config: pytest.Config) -> list[str]:
     return found
 
 
-def _file(config: pytest.Config, entry: Entry) -> Path:
+def _file(config: pytest.Config, entry: StoredResult) -> Path:
     return (config.rootpath / entry.id.partition("::")[0]).resolve()
 
 
-def _is_ignored(config: pytest.Config, entry: Entry) -> bool:
+def _is_ignored(config: pytest.Config, entry: StoredResult) -> bool:
     here, file = config.invocation_params.dir.resolve(), _file(config, entry)
     if any(file.is_relative_to((here / path).resolve()) for path in config.option.ignore or ()):
         return True
@@ -72,7 +72,7 @@ def _is_ignored(config: pytest.Config, entry: Entry) -> bool:
     return any(fnmatch.fnmatch(str(place), pattern) for place in places for pattern in patterns)
 
 
-def _is_in_arguments(config: pytest.Config, entry: Entry, finished: Collection[str]) -> bool:
+def _is_in_arguments(config: pytest.Config, entry: StoredResult, finished: Collection[str]) -> bool:
     file, _, test = entry.id.partition("::")
     if config.option.pyargs:
         return any(other.partition("::")[0] == file for other in finished)
@@ -88,7 +88,7 @@ def _is_in_arguments(config: pytest.Config, entry: Entry, finished: Collection[s
     return False
 
 
-def _matches_expressions(config: pytest.Config, entry: Entry) -> bool:
+def _matches_expressions(config: pytest.Config, entry: StoredResult) -> bool:
     """`-m` and `-k`. An entry that was written without its markers is taken to have none."""
     marks = entry.marks or ()
     keywords = [word.lower() for word in (entry.id, *marks)]

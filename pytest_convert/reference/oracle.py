@@ -12,7 +12,7 @@ from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.explicit import Explicit
-from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.output import Output
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError
@@ -97,7 +97,7 @@ class Oracle:
         """Far more than the slowest machine needs for one run, so that only a hang reaches it."""
         return 60 + self.work(sizes) / 2e8
 
-    def _expected(self, case: Case) -> Expected | None:
+    def _expected(self, case: Case) -> Comparator | None:
         """None where the reference rejects unusual values, such as a matrix of zeros, or sizes
         that the test did not ask for."""
         arrays = self.arrays(case)
@@ -112,7 +112,7 @@ class Oracle:
         # Some models give more outputs on some inputs than on the example.
         judges = self._judges[: len(outputs)]
         judges += map(self._judge, range(len(judges), len(outputs)))
-        return Expected(judges, arrays, outputs, evaluate)
+        return Comparator(judges, arrays, outputs, evaluate)
 
     def _is_beyond_the_model(self, rejected: Case) -> bool:
         """Whether a case is rejected only for its sizes in dims that were left out of `dims`."""

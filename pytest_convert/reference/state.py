@@ -39,7 +39,7 @@ _ABSENT = object()
 
 
 @dataclass(frozen=True)
-class Change:
+class StateChange:
     name: str
     """The attribute's path from the model, such as `encoder.cache`."""
     undo: Callable[[], object]
@@ -75,10 +75,10 @@ class Snapshot:
                 compared = total <= _ALWAYS_COMPARED_BYTES
                 self._tensors[id(tensor)] = _Tensor(name, tensor, copied, compared)
 
-    def changes(self, thorough: bool = False) -> list[Change]:
+    def changes(self, thorough: bool = False) -> list[StateChange]:
         found = [change for place in self._places if place.changed() for change in place.changes()]
         tensors = (tensor for tensor in self._tensors.values() if tensor.changed(thorough))
-        return found + [Change(tensor.name, tensor.undo) for tensor in tensors]
+        return found + [StateChange(tensor.name, tensor.undo) for tensor in tensors]
 
     def restore(self, thorough: bool = False) -> list[str]:
         """Undo every change. Returns the names of what had changed."""
@@ -149,12 +149,12 @@ class _Dict:
             return False
         return not (_identical(live, saved) and _identical(live.values(), saved.values()))
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[StateChange]:
         live, saved = self._live, self._saved
         keys = [k for k in {**saved, **live} if live.get(k, _ABSENT) is not saved.get(k, _ABSENT)]
         if not keys:  # Only the order has changed.
-            return [Change(self._name, functools.partial(self._fill, saved))]
-        return [Change(_child(self._name, k), functools.partial(self._undo, k)) for k in keys]
+            return [StateChange(self._name, functools.partial(self._fill, saved))]
+        return [StateChange(_child(self._name, k), functools.partial(self._undo, k)) for k in keys]
 
     def _undo(self, key: object) -> None:
         items = {**self._live, key: self._saved.get(key, _ABSENT)}
@@ -176,8 +176,8 @@ class _Sequence:
             return bool(self._live != self._saved)
         return not _identical(self._live, self._saved)
 
-    def changes(self) -> list[Change]:
-        return [Change(self._name, self._undo)]
+    def changes(self) -> list[StateChange]:
+        return [StateChange(self._name, self._undo)]
 
     def _undo(self) -> None:
         self._live.clear()
@@ -198,8 +198,8 @@ class _Array:
     def changed(self) -> bool:
         return self._live.tobytes() != self._saved.tobytes()
 
-    def changes(self) -> list[Change]:
-        return [Change(self._name, functools.partial(np.copyto, self._live, self._saved))]
+    def changes(self) -> list[StateChange]:
+        return [StateChange(self._name, functools.partial(np.copyto, self._live, self._saved))]
 
 
 class _Scripted:
@@ -211,7 +211,7 @@ class _Scripted:
     def changed(self) -> bool:
         return bool(self.changes())
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[StateChange]:
         found = []
         inner: Any = self._module._c
         for key, saved in self._saved.items():
@@ -219,7 +219,7 @@ class _Scripted:
             same = live is saved or (isinstance(saved, (int, float)) and live == saved)
             if not same:
                 undo = functools.partial(inner.setattr, key, saved)
-                found.append(Change(_child(self._name, key), undo))
+                found.append(StateChange(_child(self._name, key), undo))
         return found
 
 

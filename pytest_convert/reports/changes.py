@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from pytest_convert.core.results import Kind
+from pytest_convert.core.results import ChangeKind
 from pytest_convert.reports.table import Entry, printable
 
 _MOST_ROUTINE = 5
@@ -15,10 +15,10 @@ def lines(gate: Mapping[str, Any]) -> Iterator[Entry]:
     """`gate` is the JSON report's entry of that name."""
     versions = [f"{n} {a or 'none'} -> {b or 'none'}" for n, (a, b) in gate["versions"].items()]
     yield Entry(f"Versions changed: {', '.join(versions) or 'none'}")
-    for kind in Kind:
+    for kind in ChangeKind:
         changes = [change for change in gate["changes"] if change["kind"] == kind]
-        status = "failed" if kind.regression else "passed" if kind is Kind.FIXED else ""
-        if len(changes) > _MOST_ROUTINE and kind is Kind.NEW:
+        status = "failed" if kind.regression else "passed" if kind is ChangeKind.FIXED else ""
+        if len(changes) > _MOST_ROUTINE and kind is ChangeKind.NEW:
             yield Entry(f"{kind}: {len(changes)} outcomes")
             continue
         for change in changes:

@@ -13,7 +13,7 @@ from pytest_convert.core.errors import UsageError
 
 
 @dataclass(frozen=True)
-class Kind:
+class FileKind:
     title: str
     wrote: Callable[[Path], bool]
     """Whether a file's content shows that it is one of these."""

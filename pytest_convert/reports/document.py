@@ -23,7 +23,7 @@ def is_report(path: Path) -> bool:
 
 
 # Scripts leave `{}` for their later steps to read if the run dies. It is JSON's empty file.
-FILE = destination.Kind(
+FILE = destination.FileKind(
     "a JSON report", lambda path: is_report(path) or files.json_or_none(path) == {}
 )
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-from pytest_convert.core.results import UNEXPECTED, Kind
+from pytest_convert.core.results import UNEXPECTED, ChangeKind
 from pytest_convert.reports import markdown, table
 from pytest_convert.reports.document import Document
 
@@ -31,7 +31,7 @@ def error_commands(document: Document, root: Path, workspace: Path) -> Iterator[
             if outcome["status"] in UNEXPECTED
         }
         for change in cell["changes"]:
-            if Kind(change["kind"]).regression and not cell["accepted"]:
+            if ChangeKind(change["kind"]).regression and not cell["accepted"]:
                 failures.setdefault(change["target"] or "reference", change["text"])
         for target, message in failures.items():
             title = _property(f"{table.row_of(cell)}: {target}")

@@ -20,7 +20,7 @@ def is_page(path: Path) -> bool:
         return file.read(len(_OPENING)) == _OPENING.encode()
 
 
-FILE = destination.Kind("an HTML report", is_page)
+FILE = destination.FileKind("an HTML report", is_page)
 
 
 def render(legs: Mapping[str, Document]) -> str:

@@ -137,7 +137,7 @@ def footer(cells: Sequence[Cell], each: bool) -> Iterator[str]:
     passes = [(c, t, o) for c in cells for t, o in c["targets"].items() if o["status"] == "passed"]
     for cell, target, outcome in passes:
         for note in outcome["notes"]:
-            if each or note.startswith(("deploy", "the export folded")):
+            if each or note in outcome["caveats"]:
                 yield printable(f"{cell['id']} {target}: {note}")
         if not each and (placement := outcome.get("placement")) and placement["fell_back"]:
             ops = ", ".join(placement["fell_back"])

@@ -18,7 +18,7 @@ _FEWEST_RUNS = 36
 
 
 @dataclass(frozen=True)
-class Failure:
+class Counterexample:
     case: Case | None
     """None where it failed before any input mattered."""
     verdict: Verdict
@@ -28,7 +28,7 @@ class Failure:
     """The tool at fault, where that needs no diagnosis."""
 
     @classmethod
-    def before_any_input(cls, error: StageError) -> Failure:
+    def before_any_input(cls, error: StageError) -> Counterexample:
         return cls(None, Verdict.of(error), repairs=error.repairs, tool=error.tool)
 
 
@@ -57,12 +57,14 @@ class Allowance:
         return not self._trial.verdicts.get(case, Verdict()).ok
 
 
-def smallest(trial: Trial, space: Space, first: Case) -> Failure:
+def smallest(trial: Trial, space: Space, first: Case) -> Counterexample:
     """Shrink, and confirm the result in a new process."""
     verdict, repairs = trial.verdicts[first], trial.session.artifact.repairs
     if verdict.hung or verdict.stage is Stage.LOAD:
         flaky = not verdict.hung and trial.repeat(first).ok
-        return Failure(None if verdict.stage is Stage.LOAD else first, verdict, flaky, repairs)
+        return Counterexample(
+            None if verdict.stage is Stage.LOAD else first, verdict, flaky, repairs
+        )
     best = first if first.sample is not None else _shrink(trial, space, first)
     if first.sample is not None and first == trial.oracle.signature.example:
         # The test's `args` failed. Generated values usually fail there too, and those can shrink.
@@ -71,8 +73,8 @@ def smallest(trial: Trial, space: Space, first: Case) -> Failure:
             best = _shrink(trial, space, twin)
     for case in dict.fromkeys([best, first]):
         if not (again := trial.repeat(case)).ok:
-            return Failure(case, again, repairs=repairs)
-    return Failure(first, verdict, flaky=True, repairs=repairs)
+            return Counterexample(case, again, repairs=repairs)
+    return Counterexample(first, verdict, flaky=True, repairs=repairs)
 
 
 def _shrink(trial: Trial, space: Space, first: Case) -> Case:

@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pytest_convert.backends.session import Session
-from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import StageError
@@ -33,7 +33,7 @@ class Trial:
         self.undecided: list[Case] = []
         """The inputs that could not decide some elements. They are among `verdicts`."""
         self._no_evidence: dict[Case, Verdict] = {}
-        self._closest: tuple[float, Expected, Sequence[Array]] | None = None
+        self._closest: tuple[float, Comparator, Sequence[Array]] | None = None
 
     def check(self, case: Case, hasty: bool = False) -> Verdict:
         """The verdict on a case, run only if it has not been.
@@ -91,7 +91,7 @@ class Trial:
             return lambda: refusal
         return collect
 
-    def judge(self, expected: Expected, answer: Answer, hasty: bool = False) -> Verdict:
+    def judge(self, expected: Comparator, answer: Answer, hasty: bool = False) -> Verdict:
         if isinstance(answer, StageError):
             return Verdict.of(answer)
         verdict = expected.judge(answer, hasty)

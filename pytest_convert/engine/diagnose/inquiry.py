@@ -9,7 +9,7 @@ from functools import cached_property
 from pytest_convert.backends.paddle.repairs import REPAIRS
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Artifact, Settings, Target
-from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.engine.diagnose.kernels import Kernels
@@ -18,7 +18,7 @@ from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import all_values, plain_session
 from pytest_convert.search.course import Course
-from pytest_convert.search.shrink import Failure
+from pytest_convert.search.shrink import Counterexample
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 
@@ -31,10 +31,10 @@ class Inquiry:
     target: Target
     trial: Trial | None
     """None where the target had nothing to load."""
-    failures: Mapping[str, Failure]
+    failures: Mapping[str, Counterexample]
 
     @property
-    def failure(self) -> Failure:
+    def failure(self) -> Counterexample:
         return self.failures[self.target.name]
 
     @property
@@ -47,7 +47,7 @@ class Inquiry:
         return self.subject.graph
 
     @cached_property
-    def expected(self) -> Expected:
+    def expected(self) -> Comparator:
         expected = self.subject.oracle.expected(self.case)
         assert expected is not None
         return expected

@@ -72,7 +72,7 @@ def plain_id(test_id: str) -> str:
 
 
 @dataclass(frozen=True)
-class Record:
+class StoredOutcome:
     """One target's outcome, as far as the gate compares it."""
 
     status: str
@@ -86,7 +86,7 @@ class Record:
     """A digest of the failing input's values, and of the tolerance that they failed by."""
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Record:
+    def from_json(cls, saved: Mapping[str, Any]) -> StoredOutcome:
         return cls(
             saved["status"],
             saved["stage"],
@@ -103,14 +103,14 @@ class Record:
 
 
 @dataclass(frozen=True)
-class Entry:
+class StoredResult:
     id: str
     name: str | None
     opset: int | None
     device: str
     reference: Mapping[str, Any]
     """A fingerprint of the reference's weights, inputs and outputs."""
-    targets: Mapping[str, Record]
+    targets: Mapping[str, StoredOutcome]
     strength: Strength | None = None
     cost: Cost | None = None
     exporter: str | None = None
@@ -119,9 +119,11 @@ class Entry:
     """The names of its test's markers, which tell whether `-m` would select it."""
 
     @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Entry:
+    def from_json(cls, saved: Mapping[str, Any]) -> StoredResult:
         parsed = {
-            "targets": {name: Record.from_json(each) for name, each in saved["targets"].items()},
+            "targets": {
+                name: StoredOutcome.from_json(each) for name, each in saved["targets"].items()
+            },
             "strength": saved["strength"] and Strength.from_json(saved["strength"]),
             "cost": saved["cost"] and Cost(**saved["cost"]),
         }
@@ -150,7 +152,7 @@ class Entry:
 class Baseline:
     seed: int
     versions: Mapping[str, str] = field(default_factory=dict)
-    cells: Mapping[Key, Entry] = field(default_factory=dict)
+    cells: Mapping[Key, StoredResult] = field(default_factory=dict)
     configured: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """The targets, opsets, devices and exporters that the project's configuration selects."""
     filters: Sequence[str] | None = None
@@ -164,7 +166,7 @@ class Baseline:
                 saved = _from_format_1(saved)
             if fault := next(faults(saved, _BASELINE, ""), None):
                 raise ValueError(fault)
-            cells = {entry.key: entry for entry in map(Entry.from_json, saved["cells"])}
+            cells = {entry.key: entry for entry in map(StoredResult.from_json, saved["cells"])}
             return cls(
                 saved["seed"], saved["versions"], cells, saved["configured"], saved["filters"]
             )

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_convert.core.results import Change, Kind, Outcome, Result, Status
+from pytest_convert.core.results import Change, ChangeKind, Outcome, Result, Status
 from pytest_convert.engine.gate import fingerprint
-from pytest_convert.engine.gate.baseline import Entry, Record, plain_id
+from pytest_convert.engine.gate.baseline import StoredOutcome, StoredResult, plain_id
 from pytest_convert.engine.gate.cost import Cost
 from pytest_convert.engine.gate.history import History
 from pytest_convert.engine.gate.strength import Strength, weakenings
@@ -19,7 +19,7 @@ from pytest_convert.search.course import Course
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 
-_EXPLAINED_BY_WEAKER = (Kind.FIXED, Kind.BETTER, Kind.MOVED, Kind.WEAKER)
+_EXPLAINED_BY_WEAKER = (ChangeKind.FIXED, ChangeKind.BETTER, ChangeKind.MOVED, ChangeKind.WEAKER)
 
 
 class Gate:
@@ -32,7 +32,7 @@ class Gate:
         self._updating = job.toolchain.options.update_baseline
         key = plain_id(job.cell.id), job.cell.name
         self._entry = baseline.cells.get(key) if baseline else None
-        self._before: Mapping[str, Record] = self._entry.targets if self._entry else {}
+        self._before: Mapping[str, StoredOutcome] = self._entry.targets if self._entry else {}
 
     def history(self, target: str) -> History:
         return History(self._job, self._subject, self._course, target, self._before.get(target))
@@ -50,7 +50,7 @@ class Gate:
         cost = self._cost(oracle.signature.example)
         changes = self._with_cost(of_reference, cost, reference)
         weaker = list(weakenings(old.strength, strength, oracle)) if old and old.strength else []
-        changes += [Change(Kind.WEAKER, None, how) for how in weaker]
+        changes += [Change(ChangeKind.WEAKER, None, how) for how in weaker]
 
         records, outcomes = dict(self._before), {}
         is_same_check = not of_reference and old is not None and old.strength == strength
@@ -75,7 +75,7 @@ class Gate:
 
         exporter = None if result.opset is None else self._job.cell.exporter
         test = old.id if old else result.id
-        entry = Entry(test, result.name, result.opset, result.device, reference, records)
+        entry = StoredResult(test, result.name, result.opset, result.device, reference, records)
         return replace(
             result,
             targets=outcomes,
@@ -103,9 +103,9 @@ class Gate:
         if self._entry is None:
             return now, None
         if part := fingerprint.incomparable(self._entry.reference, now):
-            return now, Change(Kind.NOT_COMPARED, None, f"the reference's {part} changed")
+            return now, Change(ChangeKind.NOT_COMPARED, None, f"the reference's {part} changed")
         if how := fingerprint.moved(oracle, self._entry.reference):
-            return now, Change(Kind.REFERENCE_MOVED, None, how)
+            return now, Change(ChangeKind.REFERENCE_MOVED, None, how)
         return self._entry.reference, None
 
     def _cost(self, case: Case) -> Cost | None:
@@ -131,7 +131,7 @@ class Gate:
         if not (growth := "; ".join(cost.growth(old.cost))):
             return changes
         if old.reference.get("weights") == reference["weights"]:
-            return [*changes, Change(Kind.HEAVIER, None, growth)]
+            return [*changes, Change(ChangeKind.HEAVIER, None, growth)]
         # With other weights it may be a larger model, and no fault of the export.
         return [replace(change, text=f"{change.text}, and {growth}") for change in changes]
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from pytest_convert.compare.judge import Expected
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Point, Stage
@@ -97,11 +97,11 @@ class Extent:
 
 
 @dataclass(frozen=True)
-class Probe:
+class Answered:
     """A target's answer to one input, beside the reference's."""
 
     case: Case
-    expected: Expected
+    expected: Comparator
     answer: Answer
 
     def distance(self, index: int) -> Distance | None:
@@ -147,7 +147,7 @@ class Probe:
         return isinstance(self.answer, StageError) and (self.answer.died or self.answer.hung)
 
 
-def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Probe]:
+def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
     """Run the target on each input, starting in a new process, until it has crashed too often."""
     trial.session.close()
     crashes = 0
@@ -157,7 +157,7 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Probe]:
         collect = trial.submit(case)
         expected, answer = trial.oracle.expected(case), collect()
         if expected is not None:
-            yield Probe(case, expected, answer)
+            yield Answered(case, expected, answer)
         if isinstance(answer, StageError):
             crashes += answer.died or answer.stage is Stage.LOAD
             if answer.hung or crashes == _MOST_CRASHES:

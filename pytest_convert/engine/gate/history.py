@@ -9,15 +9,15 @@ from dataclasses import dataclass, replace
 
 from pytest_convert.backends.session import Session
 from pytest_convert.core import cache
-from pytest_convert.core.results import Change, Kind, Outcome, Point, Status, format_sizes
+from pytest_convert.core.results import Change, ChangeKind, Outcome, Point, Status, format_sizes
 from pytest_convert.engine.diagnose.cures import Repairs
 from pytest_convert.engine.gate import extent, strength
-from pytest_convert.engine.gate.baseline import Record
+from pytest_convert.engine.gate.baseline import StoredOutcome
 from pytest_convert.engine.gate.regression import Regression
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
 from pytest_convert.search.course import Course
-from pytest_convert.search.shrink import Failure
+from pytest_convert.search.shrink import Counterexample
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
@@ -32,7 +32,7 @@ class History:
     subject: Subject
     course: Course
     target: str
-    before: Record | None
+    before: StoredOutcome | None
 
     def replay(self, trial: Trial) -> None:
         """Recorded sizes come first, so "fixed" never means that it looked elsewhere."""
@@ -40,7 +40,7 @@ class History:
             for case in self._cases([*self.before.passing, self.before.failing]):
                 trial.check(case)
 
-    def known(self, trial: Trial) -> Failure | None:
+    def known(self, trial: Trial) -> Counterexample | None:
         """The recorded failure, if it is the first. It needs no shrinking."""
         case, before = trial.first_failure, self.before
         if case is None or before is None or [case] != self._cases([before.failing]):
@@ -55,18 +55,18 @@ class History:
                     again = Trial(trial.oracle, new).repeat(case)
                     new.close()
                 verdict = verdict if again.ok else again
-        return Failure(case, verdict, repairs=trial.session.artifact.repairs)
+        return Counterexample(case, verdict, repairs=trial.session.artifact.repairs)
 
-    def unchanged(self, failure: Failure) -> bool:
+    def unchanged(self, failure: Counterexample) -> bool:
         if self.before is None or self.before.stage != failure.verdict.stage:
             return False
         return failure.case is None or [failure.case] == self._cases([self.before.failing])
 
-    def record(self, outcome: Outcome, trial: Trial | None) -> Record:
+    def record(self, outcome: Outcome, trial: Trial | None) -> StoredOutcome:
         """This run's record, as far as it takes no further run of a failing target."""
         if outcome.stage is None:
-            return Record("passed", repairs=self._needed(outcome.repairs))
-        record = Record("failed", str(outcome.stage), outcome.repairs)
+            return StoredOutcome("passed", repairs=self._needed(outcome.repairs))
+        record = StoredOutcome("failed", str(outcome.stage), outcome.repairs)
         if trial is None or outcome.sizes is None:
             return record
         record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))
@@ -74,7 +74,9 @@ class History:
             record = replace(record, checked=self._checked(case))
         return record
 
-    def completed(self, record: Record, outcome: Outcome, trial: Trial | None) -> Record:
+    def completed(
+        self, record: StoredOutcome, outcome: Outcome, trial: Trial | None
+    ) -> StoredOutcome:
         """With the inputs that still pass, and the failure's extent. Only an update needs them."""
         if trial is None or record.failing is None:
             return record
@@ -91,7 +93,7 @@ class History:
             extent=extent.survey(trial, self._course_and([record.failing]), outcome.flaky),
         )
 
-    def change(self, outcome: Outcome, now: Record, trial: Trial | None) -> Change | None:
+    def change(self, outcome: Outcome, now: StoredOutcome, trial: Trial | None) -> Change | None:
         """How the outcome differs from the record, as far as the search has shown."""
         found = self._difference(outcome, now, trial)
         return found and Change(found[0], self.target, found[1])
@@ -117,37 +119,43 @@ class History:
         return repairs.fewest(applied)
 
     def _difference(
-        self, outcome: Outcome, now: Record, trial: Trial | None
-    ) -> tuple[Kind, str] | None:
+        self, outcome: Outcome, now: StoredOutcome, trial: Trial | None
+    ) -> tuple[ChangeKind, str] | None:
         before = self.before
         where = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
         fails = f"fails at stage {outcome.stage}{where}: {outcome.cause}"
         if before is None:
-            kind = Kind.NEW_FAILURE if outcome.status is Status.FAILED else Kind.NEW
+            kind = ChangeKind.NEW_FAILURE if outcome.status is Status.FAILED else ChangeKind.NEW
             return kind, fails if now.stage else "passes"
         failing = self._cases([before.failing])
         if before.failing and not failing:
-            return Kind.WEAKER, f"it no longer tries {_place(before.failing)}, where it failed"
+            return (
+                ChangeKind.WEAKER,
+                f"it no longer tries {_place(before.failing)}, where it failed",
+            )
         is_gone = failing and (now.stage is None or (trial and trial.check(failing[0]).ok))
         if is_gone and before.checked not in (None, self._checked(failing[0])):
             assert before.failing is not None
             place = _place(before.failing)
-            return Kind.WEAKER, f"it failed at {place}, and the values or tolerance there changed"
+            return (
+                ChangeKind.WEAKER,
+                f"it failed at {place}, and the values or tolerance there changed",
+            )
         if before.stage is None and now.stage:
-            return Kind.BROKE, fails
+            return ChangeKind.BROKE, fails
         if before.stage and now.stage is None:
-            return Kind.FIXED, f"passes; it failed at stage {before.stage}"
+            return ChangeKind.FIXED, f"passes; it failed at stage {before.stage}"
         if before.stage != now.stage:
-            return Kind.WORSE, f"failed at stage {before.stage}, and now {fails}"
+            return ChangeKind.WORSE, f"failed at stage {before.stage}, and now {fails}"
         if now.stage is None:
             return _difference_in_repairs(before.repairs, now.repairs)
         if trial is None:
             return None
         for point in before.passing:
             if not all(trial.check(case).ok for case in self._cases([point])):
-                return Kind.WORSE, f"now also fails at {_place(point)}"
+                return ChangeKind.WORSE, f"now also fails at {_place(point)}"
         if failing and trial.check(failing[0]).ok:
-            return Kind.MOVED, f"passes where it failed, but still {fails}"
+            return ChangeKind.MOVED, f"passes where it failed, but still {fails}"
         return None
 
     def _checked(self, case: Case) -> str:
@@ -173,11 +181,13 @@ class History:
         return cases
 
 
-def _difference_in_repairs(before: Sequence[str], now: Sequence[str]) -> tuple[Kind, str] | None:
+def _difference_in_repairs(
+    before: Sequence[str], now: Sequence[str]
+) -> tuple[ChangeKind, str] | None:
     if more := [repair for repair in now if repair not in before]:
-        return Kind.NEEDS_REPAIR, f"passes only with {', '.join(more)}"
+        return ChangeKind.NEEDS_REPAIR, f"passes only with {', '.join(more)}"
     if fewer := [repair for repair in before if repair not in now]:
-        return Kind.FIXED, f"no longer needs {', '.join(fewer)}"
+        return ChangeKind.FIXED, f"no longer needs {', '.join(fewer)}"
     return None
 
 

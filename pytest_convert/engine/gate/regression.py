@@ -16,10 +16,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pytest_convert.core.arrays import Array
-from pytest_convert.core.results import Kind, Sizes, Stage
+from pytest_convert.core.results import ChangeKind, Sizes, Stage
 from pytest_convert.engine.gate import distance
 from pytest_convert.engine.gate.distance import Distance
-from pytest_convert.engine.gate.extent import Extent, Probe, Reading, label, point_of, probes
+from pytest_convert.engine.gate.extent import Answered, Extent, Reading, label, point_of, probes
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import at
@@ -41,7 +41,7 @@ _NEIGHBOURS = 4
 _OTHER_DRAWS = 3
 _NOISE_OF_BOTH = 2
 """The recorded run had its rounding noise, and so has this one."""
-Found = tuple[Kind, str]
+Found = tuple[ChangeKind, str]
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Regression:
                 return found
         if 2 * len(self._doubtful) > self._compared:
             where = _where(self._doubtful[0])
-            return Kind.WORSE, f"now also fails on most other inputs, first{where}"
+            return ChangeKind.WORSE, f"now also fails on most other inputs, first{where}"
         return self._improved
 
     def _is_worth_a_run(self, case: Case) -> bool:
@@ -71,7 +71,7 @@ class Regression:
         recorded = self.before.readings.get(label(case))
         return recorded is not None and Reading(Stage.RUN) not in recorded
 
-    def _compare(self, probe: Probe) -> Found | None:
+    def _compare(self, probe: Answered) -> Found | None:
         name = label(probe.case)
         is_exact = self.same_reference and name in self.before.readings
         recorded = self.before.readings.get(name) or self._of_neighbours(probe.case)
@@ -88,7 +88,7 @@ class Regression:
             if found or probe.case in self._doubtful:
                 return found
             if is_exact and self.before.steady and _has_shrunk(probe, index, old, new):
-                self._improved = Kind.BETTER, f"{_output(probe, index)} is less wrong"
+                self._improved = ChangeKind.BETTER, f"{_output(probe, index)} is less wrong"
         return None
 
     def _of_neighbours(self, case: Case) -> Sequence[Reading]:
@@ -108,12 +108,12 @@ class Regression:
         columns = zip(*rows, strict=False)
         return [max(column, key=lambda reading: reading.rank) for column in columns]
 
-    def _fails_for_its_sizes(self, probe: Probe, index: int) -> bool:
+    def _fails_for_its_sizes(self, probe: Answered, index: int) -> bool:
         """A failure that takes rare values may turn up at any new size, with nothing changed."""
         others = [replace(probe.case, draw=ordinary_draw(turn + 1)) for turn in range(_OTHER_DRAWS)]
         return all(other.verdict(index).wrong for other in probes(self.trial, others))
 
-    def _grown(self, probe: Probe, index: int, old: Reading, growth: float) -> Found | None:
+    def _grown(self, probe: Answered, index: int, old: Reading, growth: float) -> Found | None:
         verdict, new = probe.verdict(index), probe.reading(index)
         if verdict.ok:
             return None
@@ -131,12 +131,12 @@ class Regression:
         if not self._repeats(probe, index, exactly=old != Reading()):
             return None
         if old == Reading() or new.stage is not Stage.VALUES:
-            return Kind.WORSE, f"now also fails{_where(probe.case)}: {verdict.cause}"
-        return Kind.WORSE, (
+            return ChangeKind.WORSE, f"now also fails{_where(probe.case)}: {verdict.cause}"
+        return ChangeKind.WORSE, (
             f"{_output(probe, index)} had an error of {old}, and now has one of {new}"
         )
 
-    def _altered(self, probe: Probe, index: int, old: Reading, profile: Array) -> Found | None:
+    def _altered(self, probe: Answered, index: int, old: Reading, profile: Array) -> Found | None:
         """Whether an output that is about as far off as it was now holds other values."""
         found = probe.distance(index)
         if found is None or found.matches(profile) or not probe.verdict(index).wrong:
@@ -152,14 +152,14 @@ class Regression:
             return None
         if not self._repeats(probe, index, exactly=True):
             return None
-        return Kind.ALTERED, f"{_output(probe, index)} is still wrong, but has other values"
+        return ChangeKind.ALTERED, f"{_output(probe, index)} is still wrong, but has other values"
 
     def _usual_error(self, index: int) -> float:
         """The median of an output's recorded errors."""
         recorded = [each[index] for each in self.before.readings.values() if index < len(each)]
         return statistics.median(reading.error for reading in recorded if reading.error)
 
-    def _repeats(self, probe: Probe, index: int, exactly: bool) -> bool:
+    def _repeats(self, probe: Answered, index: int, exactly: bool) -> bool:
         """A runtime that reads memory which it never set is wrong by another amount each time."""
         again = next(probes(self.trial, [probe.case]), None)
         if again is None or again.reading(index).stage is not probe.reading(index).stage:
@@ -195,7 +195,7 @@ def _has_grown(old: Reading, new: Reading, growth: float) -> bool:
     return new.rank > (old.rank[0], growth * old.error)
 
 
-def _has_shrunk(probe: Probe, index: int, old: Reading, new: Reading) -> bool:
+def _has_shrunk(probe: Answered, index: int, old: Reading, new: Reading) -> bool:
     """Errors too small to see are left out, since they come and go with the machine."""
     found = probe.distance(index)
     if old.stage is Stage.VALUES and (found is None or old.error < found.visible / 2):
@@ -203,12 +203,12 @@ def _has_shrunk(probe: Probe, index: int, old: Reading, new: Reading) -> bool:
     return _has_grown(new, old, _GROWTH)
 
 
-def _noise(probe: Probe, index: int, found: Distance) -> Array:
+def _noise(probe: Answered, index: int, found: Distance) -> Array:
     noise = _NOISE_OF_BOTH * probe.expected.noise(index)
     return noise if noise.shape == found.gap.shape else np.asarray(noise.max(initial=0))
 
 
-def _output(probe: Probe, index: int) -> str:
+def _output(probe: Answered, index: int) -> str:
     return f"output {probe.expected.judges[index].name}{_where(probe.case)}"
 
 

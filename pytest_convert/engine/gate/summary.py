@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from pytest_convert.core.results import Kind
-from pytest_convert.engine.gate.baseline import Baseline, Entry, Key, plain_id
+from pytest_convert.core.results import ChangeKind
+from pytest_convert.engine.gate.baseline import Baseline, Key, StoredResult, plain_id
 
 Cell = Mapping[str, Any]
 
@@ -22,9 +22,9 @@ class Scope:
     collected: Collection[str]
     """Each test that exists, selected or not."""
     targets: Sequence[str]
-    runs_at: Callable[[Entry], bool]
+    runs_at: Callable[[StoredResult], bool]
     """Whether the run is for this cell's opset, device and exporter."""
-    covers: Callable[[Entry], bool]
+    covers: Callable[[StoredResult], bool]
     """Whether the run would have had this cell, had its test been as it was."""
     configured: Mapping[str, Sequence[str]]
     """What the project's configuration selects, for each option that was not typed."""
@@ -43,7 +43,7 @@ class Comparison:
     def _produced(self) -> dict[Key, Cell]:
         return {(plain_id(c["id"]), c["name"]): c for c in self.cells if c["entry"]}
 
-    def _missing(self) -> Iterator[tuple[Entry, str | None, str]]:
+    def _missing(self) -> Iterator[tuple[StoredResult, str | None, str]]:
         produced, scope = self._produced, self.scope
         for key, entry in self.baseline.cells.items():
             test, targets = key[0], [name for name in entry.targets if name in scope.targets]
@@ -83,10 +83,10 @@ class Comparison:
             for change in cell["changes"]
         ]
         for entry, target, text in self._missing():
-            kind = Kind.MISSING if target is None else Kind.WEAKER
+            kind = ChangeKind.MISSING if target is None else ChangeKind.WEAKER
             changes.append(_change(entry.id, entry.name, kind, target, text))
         for text in self._narrowed():
-            changes.append(_change("the configuration", None, Kind.WEAKER, None, text))
+            changes.append(_change("the configuration", None, ChangeKind.WEAKER, None, text))
         before, now = self.baseline.versions, self.versions
         names = [n for n in {**now, **before} if before and before.get(n) != now.get(n)]
         compared = self._produced.keys() & self.baseline.cells.keys()
@@ -94,7 +94,7 @@ class Comparison:
         return {
             "versions": {name: [before.get(name), now.get(name)] for name in names},
             "changes": changes,
-            "regressions": sum(Kind(change["kind"]).regression for change in changes),
+            "regressions": sum(ChangeKind(change["kind"]).regression for change in changes),
             "compared": len(compared),
             "not_run": len(self.baseline.cells) - len(compared),
             "incomplete": sum(not self.baseline.cells[key].is_complete for key in compared),
@@ -104,7 +104,9 @@ class Comparison:
     def updated(self, saved: Baseline) -> Baseline:
         """`saved` with this run's cells, and without those that this run should have had."""
         cells = dict(saved.cells)
-        cells |= {key: Entry.from_json(cell["entry"]) for key, cell in self._produced.items()}
+        cells |= {
+            key: StoredResult.from_json(cell["entry"]) for key, cell in self._produced.items()
+        }
         for entry, target, _ in self._missing():
             ended = self.scope.finished.get(entry.key[0])
             if target is not None:
@@ -117,6 +119,6 @@ class Comparison:
 
 
 def _change(
-    test: str, name: str | None, kind: Kind, target: str | None, text: str
+    test: str, name: str | None, kind: ChangeKind, target: str | None, text: str
 ) -> dict[str, Any]:
     return {"id": test, "name": name, "kind": str(kind), "target": target, "text": text}

@@ -30,7 +30,7 @@ def evaluate(
     if path not in _interpreters:
         _interpreters[path] = Interpreter(path)
     choices = dict(zip(chosen, arrays[len(names) :], strict=True))
-    run = Run(_interpreters[path], Variant(**variant, choices=choices))
+    run = Execution(_interpreters[path], Variant(**variant, choices=choices))
     with np.errstate(all="ignore"):
         results = run.model(dict(zip(names, arrays, strict=False)))
     described = []
@@ -67,7 +67,7 @@ class Interpreter:
         return ort.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 
 
-class Run:
+class Execution:
     def __init__(self, interpreter: Interpreter, variant: Variant) -> None:
         self.ranker = Ranker(variant)
         self.switchboard = switches.Switchboard(variant.flipped or ())
