@@ -11,8 +11,7 @@ import numpy as np
 
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import UsageError, require_known
-
-Stated = float | Mapping[str, float] | None
+from pytest_convert.spec.arguments import Stated
 
 
 @dataclass(frozen=True)

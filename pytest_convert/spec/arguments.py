@@ -7,14 +7,14 @@ import reprlib
 from collections.abc import Callable, Iterator, KeysView, Mapping, Sequence, Set, ValuesView
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from pytest_convert.core.errors import UsageError, one_line, require_known
 from pytest_convert.core.plain import is_whole, plain
 from pytest_convert.core.results import Sizes
 
-if TYPE_CHECKING:
-    from pytest_convert.compare.explicit import Stated
+Stated = float | Mapping[str, float] | None
+"""An `atol` or `rtol` as the user gives it: one number, or a number for each output."""
 
 A = TypeVar("A", bound="Arguments")
 
