@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -20,19 +21,19 @@ class Mode(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        return self.call(getattr(func, "__name__", "").strip("_"), func, args, kwargs or {})
+        name = getattr(func, "__name__", "").strip("_")
+        if name == "deepcopy":
+            # Its memo is no operand, and holds half-built objects that cannot be walked.
+            func = functools.update_wrapper(functools.partial(func, memo=args[1]), func)
+            args = args[:1]
+        return self.call(name, func, args, kwargs or {})
 
     def call(self, name: str, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
-    if isinstance(value, torch.Tensor):
-        return [value]
-    items = value.values() if isinstance(value, dict) else value
-    return (
-        [t for v in items for t in tensors_in(v)] if isinstance(value, (dict, tuple, list)) else []
-    )
+    return nest.find(value, torch.Tensor)
 
 
 def shares_memory(tensor: torch.Tensor, others: Sequence[torch.Tensor]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from pytest_convert.core import nest
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.core.plain import is_whole, plain
 from pytest_convert.core.results import Sizes
@@ -43,7 +44,7 @@ class Dim:
 
 
 @dataclass(frozen=True)
-class Input:
+class Input(nest.Leaf):
     """One tensor. A string in `shape`, `low` or `high` is a dim, or arithmetic on dims."""
 
     shape: Sequence[int | str]

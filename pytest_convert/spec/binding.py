@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import inspect
 import itertools
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, is_dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -154,6 +154,7 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
 
     def declared(path: nest.Path, value: Any) -> Any:
         if not torch.is_tensor(value):
+            _require_no_tensors_in(value)
             return value
         name = name_of[path]
         if name in overrides:
@@ -162,11 +163,14 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
             tensor = Tensor.like(name, value, axes.get(name) or {})
         return replace(tensor, on_cpu=value.device.type == "cpu")
 
+    def declared_in(slot: nest.Key, argument: Any) -> Any:
+        return nest.mapped(argument, declared, (slot,), is_leaf=nest.is_dataclass)
+
     sample = {name_of[path]: leaves[path] for path in tensors}
     require_known("input", overrides, sample)
     call = Call(
-        tuple(_rebuilt(v, (slot,), declared) for slot, v in zip(slots, positional, strict=True)),
-        {str(n): _rebuilt(keywords[n], (n,), declared) for n in arguments if n in keywords},
+        tuple(declared_in(slot, value) for slot, value in zip(slots, positional, strict=True)),
+        {str(n): declared_in(n, keywords[n]) for n in arguments if n in keywords},
         given.kwargs,
     )
     closed = {name_of[path]: leaves[path] for path in paths if path not in tensors}
@@ -185,19 +189,12 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
     return replace(script, call=Call(args, kwargs, call.constants), shapes=found)
 
 
-def _rebuilt(value: Any, path: nest.Path, change: Callable[[nest.Path, Any], Any]) -> Any:
-    """The same nest with each leaf changed, under the paths that `nest.leaves` gives."""
-    if isinstance(value, Mapping):
-        return {key: _rebuilt(item, (*path, key), change) for key, item in value.items()}
-    if isinstance(value, (tuple, list)):
-        keys = getattr(value, "_fields", range(len(value)))
-        items = [_rebuilt(v, (*path, key), change) for key, v in zip(keys, value, strict=True)]
-        return type(value)(*items) if hasattr(value, "_fields") else type(value)(items)
-    if is_dataclass(value) and any(torch.is_tensor(leaf) for _, leaf in nest.leaves(value)):
+def _require_no_tensors_in(value: Any) -> None:
+    """A dataclass may hold settings, but torch's exporters take no tensors from one."""
+    if nest.find(value, torch.Tensor):
         raise UsageError(
             f"`args` holds tensors in a {type(value).__name__}: pass them in tuples, lists or dicts"
         )
-    return change(path, value)
 
 
 def _require_uncrossed(

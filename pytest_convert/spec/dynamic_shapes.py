@@ -60,6 +60,7 @@ def read(given: Any, bound: inspect.BoundArguments, constants: Sequence[str]) ->
 
 
 def _pairs(value: Any, entry: Any) -> Iterator[tuple[Tensor, Any]]:
+    """Each tensor in `value`, with the part of `entry` that lies in the same place."""
     if entry is None:
         return
     if isinstance(value, Tensor):

@@ -190,9 +190,7 @@ def _rng(case: Case, index: int) -> np.random.Generator:
 
 
 def tensors_of(declared: Any) -> tuple[Tensor, ...]:
-    found: list[Tensor] = []
-    nest.replace(declared, Tensor, found.append)
-    return tuple(found)
+    return tuple(nest.find(declared, Tensor))
 
 
 def _sample(index: int, given: Mapping[str, Any], inputs: Mapping[str, Any]) -> Sample:

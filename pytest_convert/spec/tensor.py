@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_convert.core import nest
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import UsageError, describe
 from pytest_convert.core.plain import plain
@@ -26,7 +27,7 @@ _HELD_AS = {"bfloat16": "float32", **COMPLEX}
 
 
 @dataclass(frozen=True)
-class Tensor:
+class Tensor(nest.Leaf):
     name: str
     axes: tuple[Expression, ...]
     dtype: np.dtype[Any]
@@ -158,12 +159,12 @@ def declare(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """The `inputs` argument, with a `Tensor` for each shape or `Input`."""
 
     def walk(name: str, declared: Any) -> Any:
-        if isinstance(declared, dict):
-            return {key: walk(f"{name}_{key}", item) for key, item in declared.items()}
-        if isinstance(declared, (tuple, list)) and not is_shape(declared):
-            items = [walk(f"{name}_{i}", item) for i, item in enumerate(declared)]
-            return items if isinstance(declared, list) else tuple(items)
-        return Tensor.declared(name, declared)
+        children = nest.children(declared)
+        if children is None or is_shape(declared) or nest.is_dataclass(declared):
+            return Tensor.declared(name, declared)
+        if not isinstance(declared, Mapping):  # A named tuple's inputs are numbered too.
+            children = [(index, child) for index, (_, child) in enumerate(children)]
+        return nest.rebuilt(declared, [walk(f"{name}_{key}", child) for key, child in children])
 
     return {name: walk(name, declared) for name, declared in inputs.items()}
 
@@ -174,7 +175,7 @@ def at(sizes: Sizes) -> str:
 
 def is_shape(value: Any) -> bool:
     return isinstance(value, (tuple, list)) and not any(
-        isinstance(item, (tuple, list, dict, Input)) for item in value
+        isinstance(item, (tuple, list, Mapping, Input)) for item in value
     )
 
 
