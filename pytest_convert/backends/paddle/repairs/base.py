@@ -41,38 +41,42 @@ def has(*ops: str) -> Callable[[ir.Model], bool]:
 
 
 class Builder:
-    """Makes the nodes that take one node's place."""
+    """Records, on an `onnx_ir` tape, the nodes that take one node's place."""
 
     def __init__(self, model: ir.Model, old: ir.Node) -> None:
+        import onnx_ir as ir
+
         self._graph, self._old = model.graph, old
-        self._made: list[ir.Node] = []
+        self._tape = ir.tape.Tape()
         self.opset = model.opset_imports[""]
 
     def __call__(self, op: str, *inputs: Any, **attributes: Any) -> ir.Value:
-        """An input that is not a value becomes a constant."""
+        """Add a node, named after the old one. An input that is not a value becomes a constant."""
         import numpy as np
         import onnx_ir as ir
 
-        name = f"{self._old.outputs[0].name}_{op}{len(self._made)}"
-        operands = list(inputs)
-        for index, given in enumerate(inputs):
-            if not isinstance(given, ir.Value):
-                operands[index] = ir.val(
-                    f"{name}_{index}", const_value=ir.tensor(np.asarray(given))
-                )
-                self._graph.register_initializer(operands[index])
-        self._made.append(ir.node(op, operands, attributes, name=name))
-        self._made[-1].outputs[0].name = name
-        return self._made[-1].outputs[0]
+        name = f"{self._old.outputs[0].name}_{op}{len(self._tape.nodes)}"
+        operands = []
+        for index, operand in enumerate(inputs):
+            if not isinstance(operand, ir.Value):
+                operand = self._tape.initializer(ir.tensor(np.asarray(operand)), f"{name}_{index}")
+            operands.append(operand)
+        return self._tape.op(op, operands, attributes, name=name, output=ir.Value(name=name))
 
     def reduce(self, op: str, x: ir.Value, axis: int) -> ir.Value:
-        as_input = self.opset >= (13 if op == "ReduceSum" else 18)
-        return self(op, x, [axis], keepdims=1) if as_input else self(op, x, axes=[axis], keepdims=1)
+        """Add a reduction that keeps its axis. Newer opsets take the axes as an input."""
+        axes_are_an_input_from = 13 if op == "ReduceSum" else 18
+        if self.opset >= axes_are_an_input_from:
+            return self(op, x, [axis], keepdims=1)
+        return self(op, x, axes=[axis], keepdims=1)
 
     def finish(self, result: ir.Value) -> None:
+        """Put the recorded nodes into the graph, with `result` as the old node's output."""
         import onnx_ir as ir
 
+        for constant in self._tape.initializers:
+            self._graph.register_initializer(constant)
         old = self._old
         ir.convenience.replace_nodes_and_values(
-            self._graph, old, [old], self._made, old.outputs[:1], [result]
+            self._graph, old, [old], self._tape.nodes, old.outputs[:1], [result]
         )

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 _LARGEST_FOLDED = 1024
 """In elements. Anything larger is a weight, and stays as it is."""
+_WEIGHTS_APART_FROM_INPUTS = 4
+"""The first version of the format in which a weight need not be among the graph's inputs."""
 
 
 def _foldable(node: ir.Node) -> bool:
@@ -30,35 +32,36 @@ def _fold_applies(model: ir.Model) -> bool:
 
 
 def _fold(model: ir.Model) -> None:
-    import numpy as np
-    import onnx_ir as ir
-    from onnx.reference import ReferenceEvaluator
     from onnx_ir.passes import common
 
-    model.ir_version = max(model.ir_version, 4)
+    model.ir_version = max(model.ir_version, _WEIGHTS_APART_FROM_INPUTS)
     common.RemoveInitializersFromInputsPass()(model)
     common.IdentityEliminationPass()(model)
+    common.LiftConstantsToInitializersPass(lift_all_constants=True, size_limit=0)(model)
     for node in model.graph:
         if not _foldable(node) or any(value.is_graph_output() for value in node.outputs):
             continue
-        if node.op_type == "Constant":
-            results = [ir.convenience.get_const_tensor(node.outputs[0])]
-        else:
-            feeds = {
-                v.name or "": v.const_value.numpy() for v in node.inputs if v and v.const_value
-            }
-            results = [None]
-            with contextlib.suppress(Exception):  # What ONNX cannot evaluate is left to Paddle.
-                evaluator = ReferenceEvaluator(
-                    ir.serde.serialize_node(node), dict(model.opset_imports)
-                )
-                arrays = [np.asarray(array) for array in evaluator.run(None, feeds)]
-                results = [ir.tensor(a) if a.size <= _LARGEST_FOLDED else None for a in arrays]
-        if all(result is not None for result in results):
+        results = _evaluated(model, node)
+        if results is not None:
             for old, result in zip(node.outputs, results, strict=True):
                 old.replace_all_uses_with(_weight(model, f"{old.name}_folded", result))
             model.graph.remove(node, safe=True)
     common.RemoveUnusedNodesPass()(model)
+
+
+def _evaluated(model: ir.Model, node: ir.Node) -> list[ir.TensorProtocol] | None:
+    """The results of a node that reads only constants. None if one is too large to fold."""
+    import numpy as np
+    import onnx_ir as ir
+    from onnx.reference import ReferenceEvaluator
+
+    feeds = {v.name or "": v.const_value.numpy() for v in node.inputs if v and v.const_value}
+    with contextlib.suppress(Exception):  # What ONNX cannot evaluate is left to Paddle.
+        evaluator = ReferenceEvaluator(ir.serde.serialize_node(node), dict(model.opset_imports))
+        arrays = [np.asarray(array) for array in evaluator.run(None, feeds)]
+        if all(array.size <= _LARGEST_FOLDED for array in arrays):
+            return [ir.tensor(array) for array in arrays]
+    return None
 
 
 def _weight(model: ir.Model, name: str, tensor: ir.TensorProtocol | None) -> ir.Value:
@@ -67,7 +70,7 @@ def _weight(model: ir.Model, name: str, tensor: ir.TensorProtocol | None) -> ir.
     assert tensor is not None
     value = ir.val(name, tensor.dtype, tensor.shape.numpy(), const_value=ir.tensor(tensor.numpy()))
     model.graph.register_initializer(value)
-    if model.ir_version < 4:
+    if model.ir_version < _WEIGHTS_APART_FROM_INPUTS:
         model.graph.inputs.append(value)
     return value
 
