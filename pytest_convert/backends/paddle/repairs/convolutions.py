@@ -22,13 +22,16 @@ def _padded_to_same(model: ir.Model) -> list[ir.Node]:
 
 
 def _transposed_1d(model: ir.Model) -> list[ir.Node]:
+    def has_constant_weight(node: ir.Node) -> bool:
+        weight = node.inputs[1]
+        return weight is not None and weight.const_value is not None
+
     return [
         node
         for node in nodes(model, "ConvTranspose")
         if len(node.attributes.get_ints("kernel_shape", [])) == 1
         and {"auto_pad", "output_shape"}.isdisjoint(node.attributes)
-        and (weight := node.inputs[1]) is not None
-        and weight.const_value is not None
+        and has_constant_weight(node)
     ]
 
 
@@ -43,7 +46,9 @@ def _rewrite(model: ir.Model) -> None:
         upper = node.attributes.pop("auto_pad").as_string() == "SAME_UPPER"
         node.attributes["pads"] = ir.AttrInt64s("pads", less + more if upper else more + less)
     for node in _transposed_1d(model):
-        build, given, (x, weight, *bias) = Builder(model, node), node.attributes, node.inputs
+        # The same op in 2-D, on an image that is one pixel wide.
+        build, given = Builder(model, node), node.attributes
+        x, weight, *bias = node.inputs
         assert weight is not None
         assert weight.const_value is not None
         before, after = given.get_ints("pads", [0, 0])

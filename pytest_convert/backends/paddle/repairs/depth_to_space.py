@@ -11,11 +11,10 @@ if TYPE_CHECKING:
 
 
 def _dynamic(model: ir.Model) -> list[ir.Node]:
-    return [
-        node
-        for node in nodes(model, "DepthToSpace")
-        if not ((image := node.inputs[0]) and image.shape and image.shape.is_static())
-    ]
+    def is_static(image: ir.Value | None) -> bool:
+        return bool(image and image.shape and image.shape.is_static())
+
+    return [node for node in nodes(model, "DepthToSpace") if not is_static(node.inputs[0])]
 
 
 def _rewrite(model: ir.Model) -> None:

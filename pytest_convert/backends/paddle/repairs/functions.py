@@ -15,6 +15,8 @@ _MAPPED = {
     *("Clip", "Range", "GreaterOrEqual", "LessOrEqual", "HardSigmoid", "Softplus", "Softsign"),
     *("Shrink", "ReduceL1", "ReduceL2", "ReduceLogSumExp"),
 }
+_MOST_LEVELS = 4
+"""A body may use an op that has a body, so the expansion repeats. This bounds it."""
 
 
 def _definition(node: ir.Node, opset: int) -> tuple[Any, int] | None:
@@ -66,9 +68,10 @@ def _rewrite(model: ir.Model) -> None:
     from onnx_ir.passes import common
 
     opset = model.opset_imports[""]
-    for _ in range(4):  # A body may use an op that has a body.
+    for _ in range(_MOST_LEVELS):
         common.InlinePass()(model)
-        calls = [(node, found) for node in model.graph if (found := _definition(node, opset))]
+        definitions = {node: _definition(node, opset) for node in model.graph}
+        calls = [(node, found) for node, found in definitions.items() if found]
         if not calls:
             break
         common.ShapeInferencePass(check_type=False, strict_mode=False)(model)

@@ -9,6 +9,9 @@ from pytest_convert.backends.paddle.repairs.base import Builder, Repair, nodes
 if TYPE_CHECKING:
     import onnx_ir as ir
 
+_PADS_ARE_INPUTS_FROM = 11
+"""Before this opset, Pad takes its amounts and its value as attributes."""
+
 
 def _awkward(model: ir.Model) -> list[ir.Node]:
     def is_awkward(node: ir.Node) -> bool:
@@ -44,12 +47,10 @@ def _rewrite(model: ir.Model) -> None:
         if fill is not None:
             padding = [0, 0, *before, 0, 0, *after]
             dtype = next((v.dtype.numpy() for v in (x, *node.outputs) if v and v.dtype), np.float32)
-            as_inputs = build.opset >= 11
-            x = (
-                build("Pad", x, padding, np.array(fill, dtype))
-                if as_inputs
-                else build("Pad", x, pads=padding, value=fill)
-            )
+            if build.opset >= _PADS_ARE_INPUTS_FROM:
+                x = build("Pad", x, padding, np.array(fill, dtype))
+            else:
+                x = build("Pad", x, pads=padding, value=fill)
             before, reach = [0] * len(kernel), [r - a for r, a in zip(reach, after, strict=True)]
         build.finish(
             build(node.op_type, x, kernel_shape=kernel, strides=strides, pads=before + reach)

@@ -26,12 +26,16 @@ def _plain(node: ir.Node) -> bool:
         and not any(value for name, value in given.items() if name != "hidden_size")
         and activations in ((set(), {"tanh"}, {"relu"}) if node.op_type == "RNN" else (set(),))
         and all(value.is_initializer() for value in node.inputs[1:4] if value is not None)
-        and not any(node.inputs[7:])
+        and not any(node.inputs[7:])  # An LSTM's peepholes.
     )
 
 
 def _applies(op: str) -> Callable[[ir.Model], bool]:
-    return lambda model: bool(found := nodes(model, op)) and all(map(_plain, found))
+    def applies(model: ir.Model) -> bool:
+        found = nodes(model, op)
+        return bool(found) and all(map(_plain, found))
+
+    return applies
 
 
 def _map(mapper: Any, node: Any) -> None:
@@ -58,12 +62,10 @@ def _map(mapper: Any, node: Any) -> None:
     states = tuple(f"{layer}_state{i}" for i in range(len(initial)))
     shape = f"[{directions}, {x.name}.shape[1], {hidden}]"
     for state, name in zip(initial, states, strict=True):
-        made = (
-            f"paddle.reshape({state.name}, {shape})"
-            if state
-            else f"paddle.zeros({shape}, '{r.weight.dtype}')"
-        )
-        emit(mapper, made, [x.name, *([state.name] if state else [])], [name])
+        if state:
+            emit(mapper, f"paddle.reshape({state.name}, {shape})", [x.name, state.name], [name])
+        else:
+            emit(mapper, f"paddle.zeros({shape}, '{r.weight.dtype}')", [x.name], [name])
     inputs = {"x": x.name, "states": states if op == "LSTM" else states[0]}
     relu = b"relu" in (name.lower() for name in node.get_attr("activations", []))
     if lengths:

@@ -5,6 +5,7 @@ No rewrite can: it would be made of Reshape, Slice and Gather, which are the fau
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.backends.paddle.repairs import mapper
@@ -57,7 +58,7 @@ def _scalar(opset: Any, node: Any) -> None:
         outputs=[node.name],
         dtype=repr(str(value.dtype)),
         shape=list(value.shape),
-        fill_value=number if number - number == 0 else mapper.literal(number),
+        fill_value=number if math.isfinite(number) else mapper.literal(number),
     )
 
 

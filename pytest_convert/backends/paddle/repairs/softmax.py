@@ -28,8 +28,11 @@ def _misread(model: ir.Model) -> list[ir.Node]:
 
 def _rewrite(model: ir.Model) -> None:
     for node in _misread(model):
-        build, (axis, flatten), x = Builder(model, node), _axis(model, node), node.inputs[0]
-        rows, axis = (build("Flatten", x, axis=axis), 1) if flatten else (x, axis)
+        build = Builder(model, node)
+        axis, flatten = _axis(model, node)
+        rows = x = node.inputs[0]
+        if flatten:
+            rows, axis = build("Flatten", x, axis=axis), 1
         if node.op_type == "Softmax":
             result = build("Softmax", rows, axis=axis)
         else:
@@ -37,7 +40,9 @@ def _rewrite(model: ir.Model) -> None:
             shifted = build("Sub", rows, build.reduce("ReduceMax", rows, axis))
             total = build.reduce("ReduceSum", build("Exp", shifted), axis)
             result = build("Sub", shifted, build("Log", total))
-        build.finish(build("Reshape", result, build("Shape", x)) if flatten else result)
+        if flatten:
+            result = build("Reshape", result, build("Shape", x))
+        build.finish(result)
 
 
 SOFTMAX = Repair(
