@@ -163,7 +163,7 @@ class ModuleReference:
         return known | {path: out for path, out in outputs.items() if path not in self.returned}
 
     def variants(self) -> ModuleVariants:
-        return ModuleVariants(self)
+        return ModuleVariants(self.model, self.run)
 
     def weights_digest(self) -> str:
         weights = itertools.chain(self.model.parameters(), self.model.buffers())

@@ -4,30 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
 from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.arithmetic.evaluation import Evaluation, Survey
-from pytest_convert.core.arrays import Arrays
+from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.reference import Rejected, constants, dispatch, modes
-
-if TYPE_CHECKING:
-    from pytest_convert.reference.module import ModuleReference
 
 
 class ModuleVariants:
-    def __init__(self, reference: ModuleReference) -> None:
-        self._reference = reference
+    def __init__(self, model: torch.nn.Module, run: Callable[..., list[Array]]) -> None:
+        """`run(arrays, *watch)` runs the model inside each of `watch`, or raises `Rejected`."""
+        self._model, self._run = model, run
 
     def survey(self, arrays: Arrays) -> Survey:
         meter, census = modes.Meter(), dispatch.Census()
-        self._reference.run(arrays, _uncompiled(), meter, census)
+        self._run(arrays, _uncompiled(), meter, census)
         # A scripted model's calls cannot be metered; each weight is used at least once.
-        weights = sum(weight.numel() for weight in self._reference.model.parameters())
+        weights = sum(weight.numel() for weight in self._model.parameters())
         coarsest = formats.coarsest(census.formats)
         return Survey(
             max(meter.work, weights),
@@ -37,7 +34,7 @@ class ModuleVariants:
             census.ranks,
             census.has_idle_switch,
             frozenset(census.landmarks),
-            frozenset(constants.of(self._reference.model)),
+            frozenset(constants.of(self._model)),
         )
 
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
@@ -45,7 +42,7 @@ class ModuleVariants:
         watch = [vary, modes.Widen()] if variant.other_width else [vary]
         try:
             with np.errstate(all="ignore"):
-                outputs = self._reference.run(arrays, _uncompiled(), *watch)
+                outputs = self._run(arrays, _uncompiled(), *watch)
         except Rejected:
             return None
         return Evaluation(outputs, vary.ranker.rankings, vary.overflowed, vary.switchboard.switches)
