@@ -14,12 +14,11 @@ from typing import Any
 import numpy as np
 import torch
 from torch.multiprocessing.reductions import StorageWeakRef
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.dataflow.flow import Flow, Operand, Origin, reads_of
 from pytest_convert.reference import Reference, Rejected
-from pytest_convert.reference.modes import Mode, tensors_in
+from pytest_convert.reference.modes import DispatchMode, Mode, tensors_in
 from pytest_convert.reference.module import ModuleReference
 
 _OF_SHAPE_ALONE = {
@@ -80,16 +79,13 @@ def run_guarded(reference: Reference, arrays: Arrays) -> None:
     reference.run(arrays, _Guard() if on_gpu else contextlib.nullcontext())
 
 
-class _Watch(TorchDispatchMode):
+class _Watch(DispatchMode):
+    """Gives each op's results an origin, and tells `flow` how the op uses the inputs."""
+
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.flow = Flow()
         self._origins: dict[StorageWeakRef | None, Origin] = {}
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Else the first op imports torch._dynamo, which takes seconds."""
-        return False
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}

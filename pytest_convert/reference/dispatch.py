@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch._decomp import decomposition_table
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
@@ -18,21 +17,13 @@ from pytest_convert.arithmetic.rules import Arithmetic, Quantization, Rule
 from pytest_convert.core import nest
 from pytest_convert.graph.surgery import MOST_LANDMARKS
 from pytest_convert.reference import aten_rules
-from pytest_convert.reference.modes import shares_memory, tensors_in
+from pytest_convert.reference.modes import DispatchMode, shares_memory, tensors_in
 
 
-class _Mode(TorchDispatchMode):
-    """Hands each op to `call`."""
+class _ByKernel(DispatchMode):
+    """Hands `call` each op that has a kernel of its own."""
 
     supports_higher_order_operators = True
-
-    def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
-
-    @classmethod
-    def _should_skip_dynamo(cls) -> bool:
-        """Saying yes would import torch._dynamo, which takes a second."""
-        return False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -48,7 +39,7 @@ class _Mode(TorchDispatchMode):
         raise NotImplementedError
 
 
-class Census(_Mode):
+class Census(_ByKernel):
     """Notes the formats that a model computes in, and what it decides, ranks and compares."""
 
     def __init__(self) -> None:
@@ -74,7 +65,7 @@ class Census(_Mode):
         return result
 
 
-class Vary(_Mode):
+class Vary(_ByKernel):
     """Runs a model as a variant says: with noise in each op, and another order of ties."""
 
     def __init__(self, variant: Variant) -> None:

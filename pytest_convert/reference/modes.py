@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from pytest_convert.arithmetic.evaluation import ELEMENT
 from pytest_convert.core import nest
@@ -30,6 +31,18 @@ class Mode(TorchFunctionMode):
 
     def call(self, name: str, func: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         raise NotImplementedError
+
+
+class DispatchMode(TorchDispatchMode):
+    """The base of modes that see ATen's ops, below Python, and so see scripted modules too."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Saying yes would make the first op import torch._dynamo, which takes a second."""
+        return False
 
 
 def tensors_in(value: Any) -> list[torch.Tensor]:
