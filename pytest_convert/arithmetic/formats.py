@@ -42,7 +42,7 @@ FORMATS = {
 HALVES = ("float16", "bfloat16")
 QUANTIZED = "int8"
 NEGLIGIBLE = 2.0**-80
-"""Runtimes flush smaller values to zero or clip them, as Paddle's softmax does at exp(-64)."""
+"""A runtime may flush smaller values to zero or clip them, as a softmax may at exp(-64)."""
 _FINEST_FIRST = [*FORMATS, QUANTIZED]
 
 

@@ -20,7 +20,7 @@ class Flat(torch.nn.Module):
             self.model = model
         else:
             # Sharing the model's tables keeps each weight and node named as the user's own export
-            # names it, and names decide some of X2Paddle's faults.
+            # names it, and names decide some of a converter's faults.
             for table in ("_modules", "_parameters", "_buffers", "_non_persistent_buffers_set"):
                 vars(self)[table] = vars(model)[table]
         self.training = False

@@ -93,7 +93,7 @@ def part(
         if value.shape is None:
             value.shape = ir.Shape([None] * array.ndim)
     inner = ir.convenience.extract(model.graph, starts, ends)
-    # X2Paddle mishandles some nodes that write a graph's output directly, so ones that did not
+    # A converter may mishandle a node that writes a graph's output directly, so ones that did not
     # in the whole graph get an Identity behind them.
     for index, value in enumerate(inner.outputs):
         if value.name in seen and value.name not in graph.output_names:
