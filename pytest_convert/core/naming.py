@@ -2,7 +2,7 @@
 
 A tensor's place is its path in the arguments or the result: `("state", "h")`. A name means that
 tensor if it spells the path, or else if it is the path's last key and no other path's. Case and
-punctuation do not count. A place in a plain tuple is no name, since exporters number things too.
+punctuation do not count. A bare position is never matched, since exporters number things too.
 """
 
 from __future__ import annotations

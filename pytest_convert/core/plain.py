@@ -1,4 +1,4 @@
-"""numpy's and torch's numbers as Python's own, so that they go wherever a number goes."""
+"""Converting numpy's and torch's numbers to Python's own, so that arguments may hold either."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 _MOST_VALUES = 64
-"""A longer array is data, and no shape, range or list of names."""
+"""A longer array is data and is left as it is. A shorter one may be a shape, a range or names."""
 
 
 def plain(value: Any) -> Any:
@@ -27,5 +27,5 @@ def plain(value: Any) -> Any:
 
 
 def is_whole(value: object) -> bool:
-    """Whether a plain value is an integer that numpy can hold. `True` is none."""
+    """Whether a plain value is an integer that numpy can hold. A bool is not."""
     return isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63

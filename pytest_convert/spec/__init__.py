@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 Make = Callable[["Generator", Sizes, Mapping[str, Any]], Any]
 Side = Literal["right", "left", "both"]
 
+_SHARE_LONGEST = 0.2
+_SHARE_SHORTEST = 0.1
+"""The shares of rows that are given each end of their range of lengths, where faults sit."""
+
 
 @dataclass(frozen=True)
 class Dim:
@@ -116,6 +120,6 @@ def _ragged(rng: Generator, shape: tuple[int, ...], shortest: int, longest: int)
     shortest = min(shortest, longest)
     lengths = rng.integers(shortest, longest, size=shape, endpoint=True)
     pick = rng.random(shape)
-    lengths[pick < 0.2] = longest
-    lengths[pick > 0.9] = shortest
+    lengths[pick < _SHARE_LONGEST] = longest
+    lengths[pick > 1 - _SHARE_SHORTEST] = shortest
     return lengths

@@ -51,7 +51,7 @@ def require_module(model: object, role: str) -> None:
 
 
 def bind(model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[str, Any]) -> Call:
-    """By name when every name is a parameter of `forward`, else by position."""
+    """Bind declared inputs: by name if every name is a parameter of `forward`, else by position."""
     parameters = _parameters(model)
     named = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     positional = [n for n in named if parameters[n].kind is not _Kind.KEYWORD_ONLY]
@@ -76,7 +76,7 @@ def bind(model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[s
 def bind_file(
     model: torch.nn.Module, inputs: Mapping[str, Any], constants: Mapping[str, Any]
 ) -> Call:
-    """A graph's inputs: by name where they name a parameter, and the rest in order."""
+    """Bind a graph's inputs: by name where they name a parameter, and the rest in order."""
     parameters = _parameters(model)
     named = [n for n, p in parameters.items() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     paths: list[nest.Path] = [(name,) for name in named]
@@ -137,7 +137,8 @@ def from_args(model: torch.nn.Module, given: ModuleArguments, exporter: str) -> 
     names = list(given.input_names)
     if not legacy:
         paths = tensors
-        names = names[: len(paths)] if len(names) <= len(leaves) else names
+        if len(names) <= len(leaves):
+            names = names[: len(paths)]
     elif given.kwargs:  # Numbers are closed over then, and take only the names that are spare.
         numbers = [path for path in paths if path not in tensors]
         spare = numbers[: max(0, len(names) - len(tensors))]

@@ -27,7 +27,10 @@ class DynamicShapes:
 
 
 def read(given: Any, bound: inspect.BoundArguments, constants: Sequence[str]) -> DynamicShapes:
-    """`bound` has a `Tensor` for each tensor. `constants` are arguments that `given` may omit."""
+    """Read the user's `dynamic_shapes` against the arguments of `forward`.
+
+    `bound` has a `Tensor` for each tensor. `constants` are arguments that `given` may omit.
+    """
     arguments = dict(bound.arguments)
     if isinstance(given, Mapping):
         for name, parameter in bound.signature.parameters.items():
@@ -37,7 +40,9 @@ def read(given: Any, bound: inspect.BoundArguments, constants: Sequence[str]) ->
         pairs = list(_pairs(arguments, given))
     elif isinstance(given, (tuple, list)):
         values = [value for name, value in arguments.items() if name not in constants]
-        pairs = list(_pairs(values if len(given) == len(values) else [*arguments.values()], given))
+        if len(given) != len(values):
+            values = list(arguments.values())
+        pairs = list(_pairs(values, given))
     else:
         raise UsageError(f"`dynamic_shapes` must be a dict or a tuple, not {given!r:.80}")
 
@@ -128,7 +133,7 @@ class _Reader:
         return Expression.dim(dim.__name__) if root is dim else Expression.of(dim.__name__)
 
     def _named(self, text: str) -> Expression:
-        """To torch "past+seq" is only a name, but its writer means the sum."""
+        """A dim, or a formula of other dims: to torch "past+seq" is a name, but it means a sum."""
         with contextlib.suppress(UsageError):
             formula = Expression.of(text)
             if formula.dims and set(formula.dims) <= self._names:

@@ -22,7 +22,8 @@ def read(path: Path) -> Graph:
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except Exception as error:
-        if isinstance(cause := _first_cause(error), NotImplementedError):  # As for a map.
+        cause = _first_cause(error)
+        if isinstance(cause, NotImplementedError):  # As for a map.
             raise UsageError(
                 f"{path} has a value of a type that cannot be checked ({cause}): "
                 "export it with tensors alone, and so without a ZipMap"
@@ -72,10 +73,8 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
     for name, value in zip(graph.input_names, graph.inputs, strict=True):
         if not isinstance(value.type, ir.TensorType) or value.dtype is ir.DataType.UNDEFINED:
             raise UsageError(f"input {name!r} is not a tensor, and only tensors can be generated")
-        dtype, native = (
-            dtype_of(f"input {name!r}", value.type.dtype.numpy()),
-            native_of(value.type.dtype.numpy()),
-        )
+        element = value.type.dtype.numpy()
+        dtype, native = dtype_of(f"input {name!r}", element), native_of(element)
         if native in COMPLEX:
             raise UsageError(
                 f"input {name!r} is {native}, which no runtime here takes: "

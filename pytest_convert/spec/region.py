@@ -29,9 +29,11 @@ Point = tuple[int, ...]
 _WHOLE_GRID = 40_000
 """A grid of this many points is surveyed whole, in some tens of milliseconds."""
 _COARSE_GRID = 4096
+"""The most points in the first survey of a larger grid, which takes a few sizes of each dim."""
 _LONGEST_LINE = 4096
+"""A dim with more sizes than this is sampled, where a survey goes along it."""
 _PLANE_SIDE = 32
-"""Enough to meet a ratio such as 9 to 16 twice."""
+"""The side of the square surveyed for each pair of dims. It holds a ratio of 9 to 16 twice."""
 _RANDOM_POINTS = 1024
 _ROUND = (2, 5)
 """Sizes that people choose are multiples of these, times a power of two."""
@@ -151,7 +153,9 @@ class Region:
             side = self._side(_LAST_RESORT)
             found = self._among(itertools.product(*(values[:side] for values in self._ranges)))
             found += self._among(self._random(_LAST_RESORT // 4))
-        for point in {min(found), max(found)} - {lowest, highest} if found else ():
+        if not found:
+            return []
+        for point in {min(found), max(found)} - {lowest, highest}:
             found += self._lines(point)
         return found
 
@@ -206,7 +210,7 @@ def _moved(point: Point, move: Point, times: int) -> Point:
 
 
 def _ends(points: list[Point]) -> list[Point]:
-    """Without the inner points of each evenly spaced run, which a move reaches from its ends."""
+    """The points, less the inside of each evenly spaced run, which a move reaches from its ends."""
     if len(points) < _PLANE_SIDE:
         return points
     turns = np.diff(np.array(points), n=2, axis=0).any(axis=1)

@@ -18,6 +18,9 @@ from pytest_convert.spec import values, wording
 from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Tensor, at
 
+_LARGEST_DIVISOR = 64
+"""To solve an axis such as "n//32" for its dim, sizes up to this many times an axis are tried."""
+
 
 @dataclass(frozen=True)
 class Case:
@@ -109,7 +112,7 @@ class Signature:
         return draws
 
     def replacing(self, tensors: Mapping[str, Tensor]) -> Signature:
-        """With other values for these inputs, whose shapes stay."""
+        """The signature with `tensors` in place of those of the same names and shapes."""
         inputs = nest.replace(dict(self.inputs), Tensor, lambda old: tensors.get(old.name, old))
         return replace(self, inputs=inputs, tensors=tensors_of(inputs))
 
@@ -227,7 +230,8 @@ def _measure(tensors: Sequence[Tensor], arrays: Arrays, origin: str) -> Sizes:
         if axis.is_dim and unknown:
             sizes[axis.text] = size
         elif len(unknown) == 1:
-            fits = (n for n in range(1, 64 * largest + 2) if axis({**sizes, unknown[0]: n}) == size)
+            candidates = range(1, _LARGEST_DIVISOR * largest + 2)
+            fits = (n for n in candidates if axis({**sizes, unknown[0]: n}) == size)
             sizes[unknown[0]] = next(fits, 0)
         if len(unknown) <= 1 and axis(sizes) != size:
             meaning = f"{axis.text!r}, which is {axis(sizes)} there" if axis.dims else axis.text

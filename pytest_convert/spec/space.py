@@ -16,6 +16,8 @@ from pytest_convert.spec import Dim
 from pytest_convert.spec.region import Point, Region
 
 DEFAULT_DIM = Dim(1, 32)
+_EXAMPLE_CHOICES = 8
+"""Under `assume`, the example is the best of this many allowed sizes near the wanted ones."""
 
 
 @dataclass(frozen=True)
@@ -122,13 +124,18 @@ class Space:
                 taken.add(sizes[name])
         if len(given) == len(self.dims):
             return {name: given[name] for name in self.dims}
-        choices = list(itertools.islice(self.pinned(given).around(sizes), 8))
+        choices = list(itertools.islice(self.pinned(given).around(sizes), _EXAMPLE_CHOICES))
         if not choices:
             fixed = f" with {format_sizes(given)}" if given else ""
             raise UsageError(f"`assume` allows no sizes{fixed}: loosen it, or widen `dims`")
         if self.assume is None:
             return choices[0]
-        return max(choices, key=lambda s: (min([*s.values(), 2]), len(set(s.values()))))
+        return max(choices, key=_merit_as_example)
+
+
+def _merit_as_example(sizes: Sizes) -> tuple[int, int]:
+    """First that no size is 0 or 1, which tracing treats specially; then that the sizes differ."""
+    return min([*sizes.values(), 2]), len(set(sizes.values()))
 
 
 def _reporting(assume: Callable[[Sizes], bool]) -> Callable[[Sizes], bool]:

@@ -45,7 +45,8 @@ class Tensor(nest.Leaf):
     def declared(cls, name: str, declared: Any) -> Tensor:
         if is_shape(declared):
             declared = Input(declared)
-        if not isinstance(declared, Input) or not is_shape(shape := plain(declared.shape)):
+        shape: Any = plain(declared.shape) if isinstance(declared, Input) else None
+        if not is_shape(shape):
             raise UsageError(
                 f'input {name!r} must be a shape such as ("batch", 768), or an Input with one. '
                 "Pass example tensors in `args` or `samples`, and other values in `kwargs`"
@@ -75,8 +76,9 @@ class Tensor(nest.Leaf):
         if not isinstance(dynamic, Mapping):
             dynamic = {axis: f"{name}_dynamic_axes_{i + 1}" for i, axis in enumerate(dynamic)}
         axes = [Expression.of(size) for size in array.shape]
+        rank = array.ndim - 1 if native in COMPLEX else array.ndim
         for axis, dim in dynamic.items():
-            if axis not in range(array.ndim - (native in COMPLEX)):
+            if axis not in range(rank):
                 raise UsageError(
                     f"`dynamic_axes` names axis {axis!r} of {name!r}, whose shape is {array.shape}"
                 )
@@ -147,7 +149,7 @@ class Tensor(nest.Leaf):
         return self.rounded(cast)
 
     def rounded(self, array: Array) -> Array:
-        """With only values that the model's own dtype holds."""
+        """The array, rounded to values that the model's own dtype holds."""
         if self.native != "bfloat16":
             return array
         import onnx_ir as ir
@@ -185,9 +187,9 @@ def to_array(value: Any, name: str = "a tensor") -> Array:
         if str(value.layout) != "torch.strided" or value.is_meta:
             raise UsageError(f"{name} is sparse or holds no data: make it a dense tensor")
         tensor = value.detach().cpu()
-        value = (tensor.float() if native_of(tensor.dtype) == "bfloat16" else tensor).numpy(
-            force=True
-        )
+        if native_of(tensor.dtype) == "bfloat16":
+            tensor = tensor.float()
+        value = tensor.numpy(force=True)
     try:
         array = np.asarray(value)
     except (TypeError, ValueError, RuntimeError) as error:
@@ -213,7 +215,9 @@ def dtype_of(name: str, dtype: Any) -> np.dtype[Any]:
         return np.dtype(_HELD_AS[native])
     text = str(dtype)
     try:
-        found: np.dtype[Any] = np.dtype(text[6:] if text.startswith("torch.") else dtype)
+        if text.startswith("torch."):
+            dtype = text.removeprefix("torch.")
+        found: np.dtype[Any] = np.dtype(dtype)
         if found.kind in "biuf" and found.itemsize <= 8 and found.isbuiltin == 1:
             return found
     except (TypeError, ValueError, SyntaxError):

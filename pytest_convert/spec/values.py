@@ -39,7 +39,8 @@ class Style(Enum):
 
 _STYLES = [style for style in Style if style.value < Style.BANDS.value]
 _EXPONENTS = (3, -4, 2, -2, 1, -3, -1)
-"""Extremes first. There are as many as styles, so adding an ordinary draw keeps a draw's kind."""
+"""The powers of ten of the scaled draws, extremes first. There are as many as there are styles, so
+adding `ordinary_draw(n)` to a draw keeps its kind."""
 _FIRST_SCALED = 1_000_000_000
 _SCALED_GROUP = 10_000
 """The first group of scaled draws scales every input that can be, and each later one just one."""
@@ -50,9 +51,12 @@ FAINT_DRAWS = (_FIRST_FAINT + 4, _FIRST_FAINT + 2)
 MODEST_DRAW = _FIRST_FAINT
 """Values of about 1, between bounds so far apart that uniform ones never are."""
 _FAR_APART = 100
+"""Bounds further apart than this also get the modest draw."""
 _FIRST_PADDED = 3_500_000_000
 _FIRST_LANDMARK = 4_000_000_000
 _LANDMARK_ZERO = 4_500_000_000
+_SHARE_SET = 0.25
+"""The share of values that are not zero in a sparse draw, or that lie on a bound in one of ends."""
 
 
 def ordinary_draw(turn: int) -> int:
@@ -126,8 +130,11 @@ def exponent_of(draw: int, position: int) -> int:
 
 
 def style_of(draw: int, rng: Generator) -> Style:
-    """Draws go round the styles. In every other round each input takes a style of its own,
-    since zeros in one input can hide what another's values would show."""
+    """The style of one input in a draw.
+
+    Draws go round the styles. In every other round each input takes a style of its own, since
+    zeros in one input can hide what another's values would show.
+    """
     if draw >= _FIRST_LANDMARK:
         return Style.LANDMARK
     if draw >= _FIRST_PADDED:
@@ -139,7 +146,9 @@ def style_of(draw: int, rng: Generator) -> Style:
     if draw >= _FIRST_SCALED:
         return Style.ORDINARY
     turn, index = divmod(draw, len(_STYLES))
-    return _STYLES[rng.integers(len(_STYLES)) if index and turn % 2 else index]
+    if index and turn % 2:
+        return _STYLES[rng.integers(len(_STYLES))]
+    return _STYLES[index]
 
 
 def generate(tensor: Tensor, sizes: Sizes, draw: int, exponent: int, rng: Generator) -> Array:
@@ -238,7 +247,7 @@ def _integers(shape: tuple[int, ...], low: int, high: int, style: Style, rng: Ge
         case Style.HIGH:
             return among(high)
         case Style.SPARSE:
-            return np.where(rng.random(shape) < 0.25, ordinary, among(0))
+            return np.where(rng.random(shape) < _SHARE_SET, ordinary, among(0))
     raise AssertionError(f"{style} has a generator of its own")
 
 
@@ -250,7 +259,7 @@ def _floats(
         ordinary = rng.uniform(low, high, shape)
         middle = (low + high) / 2
         # Only some values sit on an end: a long sum of one inexact number drifts in any runtime.
-        ends = np.where(rng.random(shape) < 0.25, rng.choice([low, high], shape), ordinary)
+        ends = np.where(rng.random(shape) < _SHARE_SET, rng.choice([low, high], shape), ordinary)
         step = 2.0 ** min(-1, math.floor(math.log2((high - low) / 4 or 1)))
         repeats = np.round(rng.choice(rng.uniform(low, high, 4), shape) / step) * step
         lower, upper = middle - np.abs(ordinary - middle), middle + np.abs(ordinary - middle)
@@ -258,9 +267,12 @@ def _floats(
         normal = rng.standard_normal(shape, dtype=np.float32)
         if style is Style.ORDINARY and low is None and high is None:
             return normal
-        edge = low if low is not None else high if high is not None else 0
-        if low is not None or high is not None:
-            normal = np.abs(normal) * (1 if high is None else -1)
+        if low is not None:
+            edge, normal = low, np.abs(normal)
+        elif high is not None:
+            edge, normal = high, -np.abs(normal)
+        else:
+            edge = 0
         ordinary, ends, repeats = edge + normal, edge + 4 * normal, edge + np.round(3 * normal) / 2
         lower, upper = edge - np.abs(normal), edge + np.abs(normal)
     values: Array = {
@@ -270,6 +282,6 @@ def _floats(
         Style.ZEROS: np.zeros(shape),
         Style.LOW: lower,
         Style.HIGH: upper,
-        Style.SPARSE: np.where(rng.random(shape) < 0.25, ordinary, 0),
+        Style.SPARSE: np.where(rng.random(shape) < _SHARE_SET, ordinary, 0),
     }[style]
     return np.clip(values, -np.inf if low is None else low, np.inf if high is None else high)
