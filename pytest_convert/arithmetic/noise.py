@@ -23,11 +23,16 @@ MARGIN = 8
 """How many times the expected error each op is given. Another runtime's error is one draw among
 millions, and the noise must cover the largest of them within a few dozen runs."""
 SCOUT_MARGIN = 32 * MARGIN
+"""The margin of a scout: a run whose noise is so large that what it cannot move is out of reach."""
+_BLEND = 0.7
+"""About the root of a half, so that the sum of two draws is spread as widely as one."""
 _SHARED = 0.5
 """The share of an op's noise that all its values have in common, as from a rounded constant."""
 
 
 class Noise:
+    """The seeded noise of one run."""
+
     def __init__(self, variant: Variant) -> None:
         self.random = random.Random(variant.seed)
         self._places = np.random.Generator(np.random.SFC64(variant.seed))
@@ -67,7 +72,7 @@ class Noise:
         elif by_place:
             draw = self._by_value(values)
             draw += self._by_place(values)
-            draw *= 0.7
+            draw *= _BLEND
         else:
             draw = self._by_value(values)
         draw += self.random.uniform(-_SHARED, _SHARED)
@@ -75,12 +80,14 @@ class Noise:
         return draw
 
     def _by_value(self, values: Array) -> Array:
+        """A number from -1 to 1 for each value, hashed from its bits."""
         multiplier = np.int32(self.random.randrange(-(2**31), 2**31) | 1)
         hashed = values.astype(np.float32, copy=False).view(np.int32) * multiplier
         hashed += np.int32(self.random.randrange(-(2**31), 2**31))
         return np.asarray(np.multiply(hashed, 2.0**-31, dtype=np.float32))
 
     def _by_place(self, values: Array) -> Array:
+        """A random number from -1 to 1 for each place."""
         draw = self._places.random(values.shape, np.float32)
         draw *= 2
         draw -= 1

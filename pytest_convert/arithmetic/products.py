@@ -15,11 +15,15 @@ from pytest_convert.arithmetic.rules import FUNCTION_ROUNDINGS, Rule
 from pytest_convert.arithmetic.sums import DRIFTS_FROM, WALK, rows_of
 
 _MOST_WEIGHTS_MOVED = 1 << 18
-"""Moving more is slow. It matters only to the best of a few results that are all close to zero."""
+"""Larger weights get no noise of their own, which would be slow. That noise matters only when the
+best is picked of a few results that are all close to zero."""
 _TILE = 4
 """The side of a tile of results in Winograd's F(4x4, 3x3), the least exact method in common use."""
 _TILE_ROUNDINGS = 16
-"""With three times the error of a direct sum, this is what a tile's worst corner is off by."""
+_TILE_WALKS = 3
+"""A tile's worst corner is off by that many roundings, plus this many errors of a direct sum."""
+_SAMPLED_ROWS = 8
+"""About this many of an operand's rows are searched for repeats, since all would be slow."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,9 @@ class TiledProduct(Product):
         by_place, by_channel = squares.mean(1, keepdims=True), squares.mean(places, keepdims=True)
         share = np.nan_to_num(by_channel / by_channel.mean(1, keepdims=True))
         nearby = np.sqrt(share) * np.sqrt(_largest_nearby(by_place, places, _TILE - 1))
-        leak = (_TILE_ROUNDINGS * format.working_rounding + 3 * self._walk(format)) * nearby
+        leak = (
+            _TILE_ROUNDINGS * format.working_rounding + _TILE_WALKS * self._walk(format)
+        ) * nearby
         return noise.move(result, format, self._error(format), leak, by_place=True)
 
     def _walk(self, format: Format) -> float:
@@ -85,7 +91,7 @@ class Opaque(Product):
 
     @classmethod
     def of(cls, operands: Sequence[Array]) -> Opaque:
-        """It is taken to sum along the longest axis that it is given."""
+        """The rule for an op that is taken to sum along the longest axis of its operands."""
         return cls(max((size for x in operands for size in x.shape), default=1))
 
     def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
@@ -146,7 +152,7 @@ def _repeats(values: Array, axis: int) -> float:
     if terms < DRIFTS_FROM:
         return 0.0
     rows = rows_of(values, (axis,))
-    rows = rows[:: max(1, len(rows) // 8)]
+    rows = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
     near = np.abs(rows[:, 1:]) * (terms * FORMATS["float32"].rounding)
     return float((np.abs(np.diff(rows)) < near).mean(1).max())
 

@@ -66,7 +66,7 @@ class Ranker:
 
 
 def _fits(chosen: Array, ranking: Ranking) -> bool:
-    """Noise may change how many values there are to rank."""
+    """Whether the chosen indices suit a ranking, whose number of values noise may have changed."""
     shape, wanted = list(chosen.shape), list(ranking.indices.shape)
     if len(shape) != len(wanted) or shape.pop(ranking.axis) > wanted.pop(ranking.axis):
         return False

@@ -18,9 +18,14 @@ from pytest_convert.arithmetic.noise import MARGIN, Noise
 
 FUNCTION_ROUNDINGS = 2
 """The roundings by which an approximation such as exp or tanh is off."""
+_SINGLE_BITS = FORMATS["float32"].bits
+_CHECKED_FIRST = 8
+"""Most arrays show in their first few values that they are not exact, which saves a full pass."""
 
 
 class Rule:
+    """How one op rounds. By default its operands stay as they are, and its result rounds once."""
+
     def before(self, noise: Noise, format: Format, operands: Sequence[Array]) -> list[Array]:
         """The operands to run the op on. One that is not moved is returned itself."""
         return list(operands)
@@ -51,7 +56,7 @@ class Arithmetic(Rule):
 
 @dataclass(frozen=True)
 class Cancelling(Rule):
-    """It rounds at the size of its terms, which may cancel.
+    """An op that rounds at the size of its terms, which may cancel.
 
     A remainder is x - floor(x / y) * y, and the real part of a complex product is ac - bd.
     """
@@ -132,7 +137,7 @@ class Interpolation(Rule):
 
 @dataclass(frozen=True)
 class Quantization(Rule):
-    """Integer kernels that are fused round at other places, and may be off by a step."""
+    """A rounding to integers. Fused kernels round at other places, and may be off by a step."""
 
     step: float
 
@@ -149,10 +154,10 @@ class Quantization(Rule):
 def is_exact(format: Format, *arrays: Array) -> bool:
     """Whether all are short numbers, such as 0, 3 and 0.5, on which every runtime agrees."""
     # A rounded result ends in a third of its bits all zero only by chance.
-    short = min(format.bits, 24) * 2 // 3
-    spare = (1 << (24 - short)) - 1
+    short = min(format.bits, _SINGLE_BITS) * 2 // 3
+    spare = (1 << (_SINGLE_BITS - short)) - 1
     for array in arrays:
-        for part in (array.flat[:8], array):  # Most arrays show at once that they are not.
+        for part in (array.flat[:_CHECKED_FIRST], array):
             single = part.astype(np.float32, copy=False)
             if (single.view(np.int32) & spare).any() or (single != part).any():
                 return False

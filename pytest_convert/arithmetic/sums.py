@@ -16,7 +16,7 @@ from pytest_convert.arithmetic.rules import FUNCTION_ROUNDINGS, Function, Rule, 
 WALK = 0.5
 """Adding n terms one after another loses about this many roundings times the root of n."""
 DRIFTS_FROM = 256
-"""In a shorter sum, errors that all go one way are still within the margin."""
+"""The length from which a sum's drift is modelled. In a shorter one the margin covers it."""
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ class Standardize(Rule):
 
 @dataclass(frozen=True)
 class Softmax(Rule):
-    """Its error is that of the sum of exponentials, and of subtracting the largest value."""
+    """A softmax, with the errors of summing exponentials and of subtracting the largest value."""
 
     axes: tuple[int, ...]
     logarithm: bool = False

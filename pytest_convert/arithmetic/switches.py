@@ -19,6 +19,8 @@ ONNX_OPS = {
     *("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "ArgMax", "ArgMin", "Max", "Min"),
     *("Relu", "ThresholdedRelu", "HardSigmoid", "Clip", "Round", "Floor", "Ceil", "Sign"),
 }
+_CHECKED_FIRST = 64
+"""Most results show in their first few values that they hold several, which saves a full pass."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def position_of(result: Array) -> float | None:
     if not result.size:
         return None
     first = result.flat[0]
-    for part in (result.flat[:64], result):  # Most results show at once that they hold several.
+    for part in (result.flat[:_CHECKED_FIRST], result):
         if (part != first).any():
             return None
     return float(first)

@@ -25,14 +25,17 @@ _TIE_SLACK = 4
 _FEW_FLIPS = 0.25
 """Where more of an integer output's elements flip, that a run gave the same value is chance."""
 _SCOUT_AFTER = 8
-"""Runs. Rounding alone is nearly always explained sooner."""
-
+"""The runs to make before asking the scouts. Rounding alone is nearly always explained sooner."""
 _HASTY_RUNS = 5
+"""The runs that `glance` makes at most. Shrinking judges many inputs that do fail, and each would
+else take every run there is. Five include one that merges close values."""
+_MOSTLY = 0.5
+"""Where the scouts reach a smaller share of the wrong elements, more runs would be wasted."""
 
 
 @dataclass(frozen=True)
 class Findings:
-    """For the elements above the floor, in order."""
+    """For each element above the floor: whether it is wrong or undecided, and its allowed error."""
 
     wrong: Array
     undecided: Array
@@ -40,6 +43,8 @@ class Findings:
 
 
 class Excuses:
+    """Holds the elements of one output that are above the floor to a witness's runs."""
+
     def __init__(
         self, witness: Witness, index: int, got: Array, error: Array, over: Array, format: str
     ) -> None:
@@ -50,6 +55,7 @@ class Excuses:
         self.visible: Array = self._error > self._cap
 
     def find(self) -> Findings:
+        """Add runs until no element is wrong, or until more runs cannot help."""
         witness = self._witness
         findings = self.so_far()
         while findings.wrong.any():
@@ -70,6 +76,7 @@ class Excuses:
         return findings
 
     def so_far(self) -> Findings:
+        """The findings from the runs that have been made."""
         spread, error = self._witness.spreads[self._index], self._error
         gap = allowed = self._pick(spread.gap)
         if spread.want.dtype.kind == "f":
@@ -93,7 +100,7 @@ class Excuses:
                 possible |= gap > 0
         # With other shapes about, one element more or less shifts all that follow it.
         if len(spread.shapes) > 1 or self._witness.overflowed:
-            possible |= True
+            possible.fill(True)
         return Findings(~passed & ~possible, ~passed & possible, allowed)
 
     def _beyond_scouts(self, wrong: Array) -> bool:
@@ -107,10 +114,10 @@ class Excuses:
         else:
             reach = self._reach_of_ties(scouts) if self._witness.tied else _FLIP_SLACK * gap
             reached = (self._error <= reach) | self._pick(scouts.blown)
-        return bool(reached[wrong].mean() < 0.5)
+        return bool(reached[wrong].mean() < _MOSTLY)
 
     def _reach_of_ties(self, spread: Spread) -> Array:
-        """A tie may bring an element any value that it brings to those like it."""
+        """How far a tie may move each element: as far as it has moved any of those like it."""
         return _TIE_SLACK * self._pick(tolerance.alike(spread.gap, np.max))
 
     def _pick(self, amounts: Array) -> Array:

@@ -25,7 +25,10 @@ class Explicit:
         for label, stated in (("atol", self.atol), ("rtol", self.rtol)):
             if isinstance(stated, Mapping):
                 require_known(f"output in `{label}`", map(str, stated), outputs)
-            for number in stated.values() if isinstance(stated, Mapping) else [stated or 0]:
+                numbers = list(stated.values())
+            else:
+                numbers = [stated or 0]
+            for number in numbers:
                 if not isinstance(number, Real) or not 0 <= float(number) < math.inf:
                     raise UsageError(f"`{label}` must be a finite number, 0 or more: {number!r}")
 

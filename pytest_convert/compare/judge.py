@@ -17,11 +17,11 @@ from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.results import Stage
 
 _RUNS_FOR_NOISE = 4
-"""Enough where the model makes no decision, which only some runs would flip."""
+"""The runs that measure a model's noise if it makes no decision. A flip would need many more."""
 
 
 class Comparator:
-    """The reference's outputs on one input."""
+    """Holds the reference's outputs on one input, and judges targets' outputs against them."""
 
     def __init__(
         self, judges: Sequence[Output], arrays: Arrays, outputs: list[Array], evaluate: Evaluate
@@ -43,11 +43,10 @@ class Comparator:
         witness, on_indices = self._follow_ties(outputs)
         if not on_indices and self._misses(witness.evaluation, outputs):
             guessed = self._follow_rows(witness, outputs)
-            if (
-                guessed is not None
-                and not (verdict := self._against(guessed, outputs, hasty)).wrong
-            ):
-                return verdict
+            if guessed is not None:
+                verdict = self._against(guessed, outputs, hasty)
+                if not verdict.wrong:
+                    return verdict
         return self._against(witness, outputs, hasty, on_indices)
 
     def margin(self, outputs: Sequence[Array]) -> float:
@@ -114,7 +113,8 @@ class Comparator:
             return None
         number = len(witness.evaluation.rankings) - 1
         variant = replace(witness.variant, choices={**witness.variant.choices, number: indices})
-        if (evaluation := self._evaluate(variant)) is None or number >= len(evaluation.rankings):
+        evaluation = self._evaluate(variant)
+        if evaluation is None or number >= len(evaluation.rankings):
             return None
         tied = any(ranking.open for ranking in evaluation.rankings)
         guessed = Witness(self._evaluate, variant, evaluation, tied)

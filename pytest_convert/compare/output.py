@@ -22,14 +22,16 @@ from pytest_convert.core.results import Stage
 _CLOSE = 0.25
 """The share of the floor from which a margin is worth measuring."""
 _RUNS_FOR_A_MARGIN = 3
+"""A margin is only reported, and decides no verdict, so a rough measure of the noise will do."""
 _CLEARLY = 4
-"""So many times the floor is more than the floor at a neighbour's scale."""
+"""A change of this many times the floor is above it even where a neighbour sets the scale."""
 _ROUNDINGS_OF_AN_OP = 3 * MARGIN
+"""The noise that one op may be given: its own rounding, and the two of an approximated function."""
 
 
 @dataclass(frozen=True)
 class Output:
-    """What holds for one output of a reference on every input."""
+    """Judges one of a reference's outputs. Its fields are the same for every input."""
 
     index: int
     name: str
@@ -47,7 +49,10 @@ class Output:
         return formats.coarsest([self.survey.coarsest, self.narrow])
 
     def judge(self, witness: Witness, got: Array, hasty: bool) -> Verdict:
-        """`hasty` makes few runs, and none for a visible difference that no decision explains."""
+        """The verdict on a target's values for this output.
+
+        `hasty` makes few runs, and none for a visible difference that no decision explains.
+        """
         want, decides = witness.evaluation.outputs[self.index], self.survey.decides
         witness = witness.narrowed(self.narrow)
         if (mismatch := self.mismatch(want, got)) is not None:
@@ -101,7 +106,10 @@ class Output:
         return min(_passing(error, allowed).used, 1.0)
 
     def compare_rerun(self, want: Array, got: Array) -> Verdict:
-        """Judge the reference against itself. Its noise is no excuse: that is what is in doubt."""
+        """Judge one run of the reference against another.
+
+        No noise is measured: if the model is random, that would pass for noise and excuse itself.
+        """
         if (mismatch := self.mismatch(want, got)) is not None:
             return mismatch
         allowed = self._stated(want)
@@ -133,7 +141,7 @@ class Output:
     def differing(
         self, want: Array, got: Array, marked: Array, allowed: Array | float = 0.0
     ) -> Verdict:
-        """The failure of the marked elements, told by the worst of them."""
+        """A failing verdict that counts the marked elements, and describes the worst of them."""
         error = np.where(marked, difference(want, got), -1)
         worst = np.unravel_index(error.argmax(), want.shape)
         place = f" at {[int(i) for i in worst]}" if worst else ""

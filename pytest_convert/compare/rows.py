@@ -17,7 +17,7 @@ from pytest_convert.compare.witness import Evaluate, Witness
 from pytest_convert.core.arrays import Array
 
 _MOST_ROWS = 4096
-"""Every row is compared with every candidate."""
+"""Every row is compared with every candidate, so the cost grows with the square of this."""
 
 
 def guess(evaluate: Evaluate, witness: Witness, outputs: Sequence[Array]) -> Array | None:

@@ -22,6 +22,8 @@ from pytest_convert.core.arrays import Array
 _OTHER_ORDERS: tuple[Ties, ...] = ("own", "last")
 _HOPELESS = 256
 """A pick that is off by this many times the largest noise in its operand needs no more runs."""
+_RUNS_BEFORE_GIVING_UP = 2
+"""One run may move the operand little by chance."""
 
 
 @dataclass(frozen=True)
@@ -71,8 +73,13 @@ def follow(
     tied = any(ranking.open for ranking in evaluation.rankings)
     fewest = misses(evaluation) if tied else 0
     for ties in _OTHER_ORDERS:
-        other = evaluate(replace(variant, ties=ties)) if fewest else None
-        if other is not None and (count := misses(other)) < fewest:
+        if not fewest:
+            break
+        other = evaluate(replace(variant, ties=ties))
+        if other is None:
+            continue
+        count = misses(other)
+        if count < fewest:
             variant, evaluation, fewest = replace(variant, ties=ties), other, count
     return Witness(evaluate, variant, evaluation, tied)
 
@@ -91,9 +98,9 @@ def misplaced(witness: Witness, place: int, number: int, format: str) -> tuple[A
 
     if not ranking.ordered:
         order = np.argsort(at(operand, chosen), axis)
-        chosen = np.take_along_axis(
-            chosen, np.flip(order, axis) if ranking.descending else order, axis
-        )
+        if ranking.descending:
+            order = np.flip(order, axis)
+        chosen = np.take_along_axis(chosen, order, axis)
     error = tolerance.difference(at(operand, best), at(operand, chosen))
     spread = witness.spreads[place]
     while True:
@@ -102,7 +109,9 @@ def misplaced(witness: Witness, place: int, number: int, format: str) -> tuple[A
         wrong = error > allowed
         if ranking.stable:
             wrong |= (chosen != best) & (allowed == 0)
-        hopeless = witness.runs >= 2 and error.max() >= _HOPELESS * spread.gap.max()
+        hopeless = (
+            witness.runs >= _RUNS_BEFORE_GIVING_UP and error.max() >= _HOPELESS * spread.gap.max()
+        )
         if not wrong.any() or hopeless or not witness.run_again():
             return wrong, error > 2 * at(tolerance.cap(operand, format), best)
 

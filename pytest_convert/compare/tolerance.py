@@ -110,7 +110,11 @@ def has_thin_slices(output: Array) -> bool:
 
 
 def _largest_alike(sizes: Array, usual: Profile) -> Array:
-    """A thin slice borrows its usual scale, as far as this answer holds anything that large."""
+    """For each element, the largest magnitude among those like it.
+
+    A thin slice may hold only small values by chance. It takes its usual magnitude instead, up to
+    the largest in this answer.
+    """
     if len(usual) != sizes.ndim or not has_thin_slices(sizes):
         return alike(sizes, np.max)
     peak, largest = sizes.max(), []

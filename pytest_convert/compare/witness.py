@@ -17,7 +17,10 @@ Evaluate = Callable[[Variant], Evaluation | None]
 MOST_RUNS = 48
 """A run flips a close decision about two times in five, so this many miss one flip in 10**10."""
 _SCOUT_PAIRS = 3
+"""Each pair of scouts moves every value both ways. Several cover more combinations of moves."""
 _MERGE_EVERY = 4
+"""One run in this many makes close values equal, since rounding can make a tie as well as break
+one. The rest part equal values, which is the commoner effect."""
 _WIDTH_SLACK = 2
 """A target that is like the run at the other width still has its own rounding on top of that."""
 
@@ -59,7 +62,10 @@ class Spread:
 
 
 class Witness:
-    """Runs are made only as a close call asks for them, and serve every target."""
+    """One legal evaluation, and the spread of runs with noise around it.
+
+    Runs are made only when a difference needs explaining, and they serve every target.
+    """
 
     def __init__(
         self, evaluate: Evaluate, variant: Variant, evaluation: Evaluation, tied: bool = False
@@ -90,7 +96,7 @@ class Witness:
         return self._narrowed[format]
 
     def run_again(self) -> bool:
-        """One more run with noise, unless there have been enough."""
+        """Make one more run with noise. Returns False, and makes none, after `MOST_RUNS`."""
         if self.runs == MOST_RUNS:
             return False
         merges = self.runs % _MERGE_EVERY == _MERGE_EVERY - 1
@@ -119,7 +125,7 @@ class Witness:
 
     @cached_property
     def scouts(self) -> list[Spread]:
-        """A few runs with far more noise. What they do not reach, no number of runs will."""
+        """The spreads of a few runs with far more noise, which bound what other runs can reach."""
         spreads = self._blank()
         for seed in range(_SCOUT_PAIRS):
             for sign in (1, -1):
