@@ -20,8 +20,9 @@ from pytest_convert.dataflow.probe import Probe, filled
 from pytest_convert.spec.tensor import Tensor
 
 _MOST_COLUMNS = 64
-"""Each takes a bisection of its own."""
+"""A wider input keeps one range, since each column takes a bisection of its own."""
 _SHARE_AT_EACH_END = 0.1
+"""Faults sit at a table's first and last rows, which uniform values would seldom reach."""
 
 
 @dataclass(frozen=True)

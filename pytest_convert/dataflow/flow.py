@@ -20,6 +20,8 @@ from pytest_convert.core.arrays import Array
 
 _SHUT_OUT = 1e3
 """A score that is lowered by this much gets no share of a softmax."""
+_DIGITS = 6
+"""A limit is rounded to these first, so that a quotient of 4.9999999 does not become 4."""
 
 
 class Form(Enum):
@@ -57,6 +59,8 @@ class Link:
 
 @dataclass(frozen=True)
 class Limit:
+    """The range of values that one use of an input allows."""
+
     low: int
     high: int
     reach: int
@@ -96,7 +100,10 @@ def reads_of(operands: Iterable[Operand]) -> frozenset[str]:
 
 
 class Flow:
-    """Has a method for each kind of op, which notes the uses and returns the result's origin."""
+    """What one run did with the inputs.
+
+    It has a method for each kind of op, which notes the uses and returns the result's origin.
+    """
 
     def __init__(self) -> None:
         self.limits: dict[str, list[Limit]] = defaultdict(list)
@@ -242,7 +249,7 @@ class Flow:
             # Runtimes differ on dividing and wrapping negative numbers, which ids never are.
             if link.folded or link.mixed or abs(link.scale) != 1:
                 low = max(low, 0)
-            low, high = math.ceil(round(low, 6)), math.floor(round(high, 6))
+            low, high = math.ceil(round(low, _DIGITS)), math.floor(round(high, _DIGITS))
             reach = max(high, math.floor((last - link.least) / link.scale))
             self.limits[name].append(Limit(low, high, reach, link.mixed, link.folded, is_length))
 
@@ -266,7 +273,7 @@ def _times(link: Link, factor: float) -> Link:
 
 
 def _shuts_out(link: Link) -> bool:
-    """As `(1 - mask) * -1e4` and `padding * -1e9` do."""
+    """Whether it is 0 at one of a mask's values and far below at the other: `padding * -1e9`."""
     at_zero, at_one = link.least, link.scale + link.most
     return min(at_zero, at_one) <= -_SHUT_OUT and max(at_zero, at_one) == 0
 

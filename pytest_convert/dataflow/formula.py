@@ -10,6 +10,7 @@ from pytest_convert.core.results import Sizes
 from pytest_convert.spec.expression import Expression
 
 _STRIDES = (2, 3, 4, 8, 16, 32)
+"""The usual factors by which a model shortens an axis."""
 _Term = tuple[str, tuple[str, ...], Callable[[Sizes], int]]
 
 

@@ -78,7 +78,7 @@ def _could_be(samples: Sequence[Sample], tensor: Tensor) -> bool:
 
 
 def settle(probe: Probe, mask: Mask) -> Mask | None:
-    """Let the reference say which value keeps a place, and on which sides it takes padding."""
+    """Run the reference to find which value means "keep", and which sides may be padded."""
     if not probe.runs:
         return mask
     opposite = replace(mask, marks_padding=not mask.marks_padding)
@@ -90,6 +90,7 @@ def settle(probe: Probe, mask: Mask) -> Mask | None:
 
 
 def _is_used_so(probe: Probe, tensor: Tensor, roles: set[Role]) -> bool:
+    """Whether the model's uses of an input are those of a mask."""
     is_named = "mask" in tensor.name.lower()
     limit = ranges.combined(probe.flow.limits[tensor.name])
     if limit is not None and not limit.mixed and limit.high > 1:

@@ -27,11 +27,14 @@ from pytest_convert.spec.tensor import Tensor
 _SMALL_SIZE = 32
 """A dim is measured again at twice a size up to this, and at half a larger one."""
 _TRIAL_DRAWS = 2
+"""The random inputs that the reference must accept too, since it may take both ends but no mix."""
+_LOW, _HIGH = 0, 1
+"""The two ends of a range, as places in what `Tensor.bounds` returns."""
 _Seen = list[tuple[Sizes, Limit]]
 
 
 def combined(limits: Sequence[Limit]) -> Limit | None:
-    """What suits all of an input's uses."""
+    """The one limit that suits all of an input's uses, if there is one."""
     limits = [limit for limit in limits if not limit.mixed] or limits
     if strict := [limit for limit in limits if not limit.folded]:
         low, high = max(limit.low for limit in strict), min(limit.high for limit in strict)
@@ -79,7 +82,8 @@ def _measure(
             flow = probe.follow(lowest, sizes)
             for name, found in seen.items():
                 uses = flow.limits[name]
-                if len(uses) >= len(probe.flow.limits[name]) and (limit := combined(uses)):
+                limit = combined(uses)
+                if limit is not None and len(uses) >= len(probe.flow.limits[name]):
                     found.append((sizes, limit))
         if all(len(found) == 2 and found[0][1] == found[1][1] for found in seen.values()):
             break
@@ -87,13 +91,18 @@ def _measure(
 
 
 def _other_sizes(probe: Probe) -> Iterator[Sizes]:
-    """Every dim changed at once, which settles the usual case, and then each dim alone."""
+    """Sizes to measure limits at: all dims changed, which is usually enough, then each alone."""
     space, start = probe.signature.space, probe.sizes
     changed = {}
     for place, (name, values) in enumerate(space.dims.items()):
         size = start[name]
-        wanted = 2 * size + 5 * values.step + place if size <= _SMALL_SIZE else size // 2 + place
-        changed[name] = wanted if size < values[-1] else size // 2
+        # The offsets keep a new size from being a multiple of the old, or equal to another dim's.
+        if size >= values[-1]:
+            changed[name] = size // 2
+        elif size <= _SMALL_SIZE:
+            changed[name] = 2 * size + 5 * values.step + place
+        else:
+            changed[name] = size // 2 + place
     choices = [space.nearest(changed)]
     choices += [space.nearest({**start, name: size}, name) for name, size in changed.items()]
     choices += [space.nearest({name: start[name] + n for name in start}) for n in (-1, 1, 2)]
@@ -136,25 +145,29 @@ def _at_end(probe: Probe, tensors: Mapping[str, Tensor], which: int) -> dict[str
 
 
 def _accepted(probe: Probe, tensors: Mapping[str, Tensor]) -> bool:
-    if not all(probe.accepts(_at_end(probe, tensors, which)) for which in (0, 1)):
+    if not all(probe.accepts(_at_end(probe, tensors, which)) for which in (_LOW, _HIGH)):
         return False
     return all(probe.accepts(tensors, seed) for seed in range(_TRIAL_DRAWS))
 
 
 def _narrowed(probe: Probe, tensor: Tensor, others: Mapping[str, Tensor]) -> Tensor:
-    """With each end drawn in to where the reference accepts it, beside the others' same end."""
+    """The tensor with each bound moved in until the reference accepts it.
+
+    While a bound is tried, the `others` are filled with their own bound on that side.
+    """
 
     def accepts(which: int, value: int) -> bool:
         return probe.accepts({**_at_end(probe, others, which), tensor.name: filled(tensor, value)})
 
-    start = int(probe.arrays({})[tensor.name].max(initial=_end(probe, tensor, 0)))
+    start = int(probe.arrays({})[tensor.name].max(initial=_end(probe, tensor, _LOW)))
     low, high = (
         farthest(start, _end(probe, tensor, which), functools.partial(accepts, which))
-        for which in (0, 1)
+        for which in (_LOW, _HIGH)
     )
-    if high == _end(probe, tensor, 1):
+    if high == _end(probe, tensor, _HIGH):
         return replace(tensor, low=low)
-    if isinstance(bound := tensor.high, Expression):
+    bound = tensor.high
+    if isinstance(bound, Expression):
         return replace(tensor, low=low, high=formula.lowered(bound, bound(probe.sizes) - high))
     return replace(tensor, low=low, high=high)
 

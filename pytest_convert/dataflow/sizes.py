@@ -45,7 +45,7 @@ _MOST_TIED = 6
 
 
 class Extents:
-    """Asks the reference about sizes."""
+    """Finds the sizes that the reference accepts, by running it."""
 
     def __init__(
         self, reference: Reference, signature: Signature, stated: Collection[str], memory: int
@@ -105,8 +105,8 @@ class Extents:
         """For each unnamed dim that PyTorch takes only at another's size, that other dim."""
         found: dict[str, str] = {}
         example = self._example
-        for name in (name for name in self._open if name in unnamed):
-            if name in found or name in found.values():
+        for name in self._open:
+            if name not in unnamed or name in found or name in found.values():
                 continue
             alike = [
                 other for other in example if other != name and example[other] == example[name]
@@ -132,7 +132,10 @@ class Extents:
     def completed(self, hints: Hints) -> Signature:
         """The signature, with a range for each dim that had none."""
         space, found, notes = self._space, {}, []
-        for name in self._open if self._open and self.accepts({}) else ():
+        measurable = self._open
+        if measurable and not self.accepts({}):  # Every range is measured from the example.
+            measurable = []
+        for name in measurable:
             values = self._range(name, hints)
             if values is None and name in hints.optional:
                 self._require_static(name)
@@ -148,7 +151,7 @@ class Extents:
         return replace(self._signature, space=space, notes=(*self._signature.notes, *notes))
 
     def _require_static(self, name: str) -> None:
-        """A dim that cannot change alone is not static if it can change along with others."""
+        """Refuse a dim that cannot change alone, but can change along with others."""
         others = [other for other in self._example if other != name]
         for group in [*([name, other] for other in others), [name, *others]]:
             longer = {dim: self._example[dim] + 1 for dim in group}
@@ -160,7 +163,10 @@ class Extents:
                 )
 
     def _range(self, name: str, hints: Hints) -> range | None:
-        """None if the dim seems fixed. It then keeps the default, at which that is explained."""
+        """The sizes that the reference accepts for one dim, with the others at the example.
+
+        None if the dim seems fixed. It then keeps the default range, where the search reports that.
+        """
         example = self._example[name]
         least = min(max(1, hints.least.get(name, 1)), example)
 
@@ -202,7 +208,7 @@ class Extents:
         return _highest(sizes, lambda size: self._fits({**self._example, name: size}), 1)
 
     def _work(self, name: str, size: int) -> float:
-        """What one run costs. Nothing if the model rejects the size, which is for `_range`."""
+        """One run's multiply-adds. A rejected size costs 0, since `_range` deals with those."""
         sizes = {**self._example, name: size}
         if not self._fits(sizes):
             return math.inf
@@ -215,7 +221,7 @@ class Extents:
         return work
 
     def _affordable(self, space: Space) -> Space:
-        """Without the corner in which all of the open dims are large, if it costs too much."""
+        """The space, less the corner in which all open dims are large if that costs too much."""
         if not self._open:
             return space
         bytes_at, assume = self._bytes_at, space.assume
@@ -245,7 +251,7 @@ class Extents:
 
 
 def roughly(signature: Signature) -> Signature:
-    """With plausible values in the inputs whose own are not inferred yet."""
+    """The signature, with plausible values for the inputs whose values are not inferred yet."""
     return signature.replacing(starting_values(signature))
 
 

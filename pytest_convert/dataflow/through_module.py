@@ -132,7 +132,8 @@ class _Watch(DispatchMode):
         if name in _FOLDS:
             return flow.fold(first, operands)
         if name in ("add", "sub"):
-            return flow.add(first, second, kwargs.get("alpha", 1) * (-1 if name == "sub" else 1))
+            alpha = kwargs.get("alpha", 1)
+            return flow.add(first, second, -alpha if name == "sub" else alpha)
         if name == "rsub":
             return flow.add(second, first, -1)
         if name == "neg":
@@ -198,7 +199,8 @@ class _Watch(DispatchMode):
     def _index(self, indices: torch.Tensor, size: int, wraps: bool = False) -> None:
         self.flow.index(self.operand(indices), size)
         # On a GPU the op itself would leave CUDA unusable for the rest of the process.
-        if indices.numel() and (indices.max() >= size or indices.min() < (-size if wraps else 0)):
+        lowest = -size if wraps else 0
+        if indices.numel() and (indices.max() >= size or indices.min() < lowest):
             raise IndexError("index out of range")
 
 

@@ -95,7 +95,7 @@ def has_pole(op: Any) -> bool:
 
 
 def rule_for(op: Any, args: Any, operands: Sequence[Array], fused: bool) -> rules.Rule | None:
-    """None for an op that is no primitive. `operands` are the floats among `args`."""
+    """The rule for a primitive, or None for another op. `operands` are the floats in `args`."""
     name = name_of(op)
     if name in _FOURIER:
         return _fourier(name, args)
@@ -154,7 +154,7 @@ def _fourier(name: str, args: Any) -> rules.Rule:
 
 
 def _complex_rule(op: Any, args: Any, operands: Sequence[Array]) -> rules.Rule:
-    """A complex operand has its two parts as a last axis, so no rule here may count on shapes."""
+    """The rule for a complex op. Its operands have an extra last axis, so it reads no shapes."""
     if name_of(op) in ("add", "sub", "rsub"):
         return rules.Arithmetic()
     if name_of(op) in _COMPLEX_PRODUCTS:
@@ -173,8 +173,10 @@ def _axes(args: Any) -> tuple[int, ...]:
 
 
 def _window(name: str, args: Any) -> int:
+    """How many values each result of a pool averages."""
     rank = 3 if "3d" in name else 2
     sizes = list(args[1]) * (rank // len(args[1]))
     if "adaptive" in name:
-        sizes = [-(-a // max(b, 1)) for a, b in zip(args[0].shape[-rank:], sizes, strict=True)]
+        image = args[0].shape[-rank:]
+        sizes = [math.ceil(old / max(new, 1)) for old, new in zip(image, sizes, strict=True)]
     return int(math.prod(sizes))

@@ -26,7 +26,7 @@ _ROUNDS = 4
 _MOST_CHECKS = 4
 """A cache with a key for each size changes a new name at each size."""
 _MOST_SUSPECTS = 8
-"""Each suspect is cleared or convicted by a series of calls of its own."""
+"""The changed attributes to test as the cause. Each test is a series of calls of its own."""
 
 Step = tuple[Arrays, list[Array]]
 """An input, and the outputs from a fresh start."""
@@ -60,6 +60,7 @@ class CarriedState:
         )
 
     def _steps(self, first: Arrays) -> list[Step]:
+        """The calls to make in a row: `first`, rounds of small inputs, and a few large ones."""
         signature, space = self._signature, self._signature.space
         small = [signature.example, *signature.sample_cases[1:3]]
         large: list[Case] = []
@@ -83,7 +84,11 @@ class CarriedState:
         return steps
 
     def _drift(self, steps: Sequence[Step], forget: str | None = None) -> list[str] | None:
-        """What has changed when an answer first differs, if one does. `forget` is never kept."""
+        """Make the calls in a row, undoing after each any change to the attribute `forget`.
+
+        Returns the attributes that have changed when an answer first differs from that of a fresh
+        start, or None if no answer does.
+        """
         with self._reference.restoring() as snapshot:
             for arrays, fresh in steps:
                 try:
@@ -101,7 +106,7 @@ class CarriedState:
 
 
 def _same(first: Sequence[Array], second: Sequence[Array]) -> bool:
-    """Up to rounding, since a table cached at one length may round otherwise than at another."""
+    """Whether they agree up to rounding: a cached table's rounding may depend on its length."""
     if [array.shape for array in first] != [array.shape for array in second]:
         return False
     for want, got in zip(first, second, strict=True):

@@ -9,7 +9,7 @@ import torch
 
 
 def of(model: torch.nn.Module) -> set[int]:
-    """Those in the methods and attributes of each module that is not one of torch's layers."""
+    """The whole numbers in the methods and attributes of each module that is not torch's own."""
     found: set[int] = set()
     for module in model.modules():
         if not type(module).__module__.startswith("torch."):

@@ -198,7 +198,7 @@ def _requantized(noise: Noise, result: Any) -> Any:
 
 
 def _whole_numbers(operand: Any) -> list[int]:
-    """Those in a Python number, or in a short list of integers."""
+    """The whole numbers in a Python number, or in a short vector of integers."""
     numbers = [operand]
     if isinstance(operand, torch.Tensor):
         is_list = operand.ndim <= 1 and operand.numel() <= MOST_LANDMARKS

@@ -60,7 +60,7 @@ def fresh(result: Any, operands: list[torch.Tensor]) -> list[torch.Tensor]:
 
 
 class Meter(Mode):
-    """Counts work, so that a slow machine checks as much as a fast one."""
+    """Estimates a run's multiply-adds. Unlike its time, they are the same on every machine."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -72,14 +72,15 @@ class Meter(Mode):
         operands = tensors_in((args, kwargs))
         if made := tensors_in(result):
             self.steps += 1
-            depth = ELEMENT * bool(fresh(result, operands))
+            depth = ELEMENT if fresh(result, operands) else 0  # The work for each element.
             if name in ("matmul", "bmm", "mm", "einsum", "addmm", "baddbmm"):
                 depth += max(t.shape[-1] for t in operands if t.ndim)
             elif "attention" in name:
                 depth += 2 * max(operands[1].shape)
             if name not in ("embedding", "getitem", "get"):
                 weights = [t for t in operands if isinstance(t, torch.nn.Parameter) and t.ndim > 1]
-                width = made[0].shape[1 if "conv" in name else -1] if made[0].ndim > 1 else 1
+                channels = 1 if "conv" in name else -1
+                width = made[0].shape[channels] if made[0].ndim > 1 else 1
                 depth += sum(t.numel() for t in weights) // max(width, 1)
             self.work += made[0].numel() * depth
         return result

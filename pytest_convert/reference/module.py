@@ -23,9 +23,12 @@ from pytest_convert.reference.state import Snapshot
 from pytest_convert.spec.binding import Call
 from pytest_convert.spec.tensor import digest, to_array
 
+_CORES_FOR_TARGETS = 2
+"""The targets run meanwhile, and torch's threads spin while they wait for a core."""
+
 
 class ModuleReference:
-    """Every run starts from the state in which the model came, and leaves nothing in it."""
+    """Runs a module. Each run starts from the state that it came in, and leaves nothing in it."""
 
     title = "PyTorch"
 
@@ -53,13 +56,12 @@ class ModuleReference:
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
-        """Eval mode and full precision. The model and torch are handed back as they came."""
+        """Put the model in eval mode and torch in full precision, and restore both afterwards."""
         as_it_came = Snapshot(self.model)
         mha = torch.backends.mha
         fast_path, threads = mha.get_fastpath_enabled(), torch.get_num_threads()
         try:
-            # The targets run meanwhile, and torch's threads spin while they wait for a core.
-            torch.set_num_threads(max(1, min(threads, _own_cores() - 2)))
+            torch.set_num_threads(max(1, min(threads, _own_cores() - _CORES_FOR_TARGETS)))
             # The fused path zeroes padded positions, and is not the one that gets exported.
             mha.set_fastpath_enabled(False)
             # What `torch.export` made has no modes: it stays in the one that it was made in.
@@ -85,7 +87,7 @@ class ModuleReference:
             snapshot.restore(thorough)
 
     def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
-        """Copies, since a model may change its input in place."""
+        """The inputs as tensors. They are copies, since a model may change its input in place."""
         return {
             t.name: _native(torch.tensor(arrays[t.name], device=self._devices.of(t.name)), t.native)
             for t in self.call.tensors

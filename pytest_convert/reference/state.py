@@ -47,7 +47,7 @@ class StateChange:
 
 class Snapshot:
     def __init__(self, model: torch.nn.Module, earlier: Snapshot | None = None) -> None:
-        """It shares with `earlier` the copies of tensors that have not changed since."""
+        """Record the model's state. Tensors unchanged since `earlier` are not copied again."""
         self._places: list[_Dict | _Sequence | _Array | _Scripted] = []
         self._tensors: dict[int, _Tensor] = {}
         tensors: list[tuple[str, torch.Tensor]] = []
@@ -117,7 +117,9 @@ def _shared(kind: type) -> Iterator[tuple[str, Any]]:
     for owner in kind.__mro__:
         if owner.__module__.partition(".")[0] != "torch":
             for key, value in vars(owner).items():
-                if isinstance(value, (dict, torch.Tensor, *_SEQUENCES)) and key[:2] != "__":
+                if isinstance(value, (dict, torch.Tensor, *_SEQUENCES)) and not key.startswith(
+                    "__"
+                ):
                     yield key, value
 
 

@@ -26,7 +26,11 @@ _interpreters: dict[str, Interpreter] = {}
 def evaluate(
     arrays: Buffers, path: str, names: list[str], chosen: list[int], variant: dict[str, Any]
 ) -> Reply:
-    """`arrays` are the inputs, then the choices. The outputs come back, then each ranking's two."""
+    """Run a variant of a graph.
+
+    `arrays` are the inputs, and then the indices for each ranking in `chosen`. The reply's arrays
+    are the outputs, and then each ranking's operand and indices.
+    """
     if path not in _interpreters:
         _interpreters[path] = Interpreter(path)
     choices = dict(zip(chosen, arrays[len(names) :], strict=True))
@@ -38,9 +42,8 @@ def evaluate(
         results += [ranking.operand, ranking.indices]
         described.append({n: v for n, v in vars(ranking).items() if not isinstance(v, np.ndarray)})
     seen = [vars(switch) for switch in run.switchboard.switches]
-    return {"rankings": described, "overflowed": run.overflowed, "switches": seen}, list(
-        map(bfloat16.widened, results)
-    )
+    header = {"rankings": described, "overflowed": run.overflowed, "switches": seen}
+    return header, [bfloat16.widened(result) for result in results]
 
 
 class Interpreter:
@@ -68,6 +71,8 @@ class Interpreter:
 
 
 class Execution:
+    """One run of an interpreter's model, as a variant says."""
+
     def __init__(self, interpreter: Interpreter, variant: Variant) -> None:
         self.ranker = Ranker(variant)
         self.switchboard = switches.Switchboard(variant.flipped or ())
@@ -160,4 +165,5 @@ def _is_float(value: Any) -> bool:
 
 
 def _working(array: Array) -> Array:
+    """The array in at least float32, as the rules expect."""
     return array.astype(np.float32) if array.itemsize < 4 else array

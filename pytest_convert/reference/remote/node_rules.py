@@ -83,8 +83,10 @@ def rule_for(
     if op == "CumSum" and not attributes.get("reverse"):
         return sums.RunningSum(int(inputs[1].item()))
     if op in ("Softmax", "LogSoftmax"):
-        axis = attributes.get("axis", -1 if opset >= 13 else 1) % x.ndim
-        axes = (axis,) if opset >= 13 else tuple(range(axis, x.ndim))
+        if opset >= 13:
+            axes = (attributes.get("axis", -1) % x.ndim,)
+        else:  # All the axes from that one on count as one.
+            axes = tuple(range(attributes.get("axis", 1) % x.ndim, x.ndim))
         return sums.Softmax(axes, logarithm=op == "LogSoftmax")
     if op == "DFT":
         axis = attributes.get("axis", 1) if opset < 20 else _number(inputs, 2, default=-2)

@@ -9,8 +9,7 @@ import numpy as np
 import onnx
 import onnx_ir as ir
 
-_INPUTS_APART_FROM_WEIGHTS = 4
-"""The first version of the format in which a subgraph's weights need not be among its inputs."""
+from pytest_convert.graph.surgery import WEIGHTS_APART_FROM_INPUTS
 
 
 def model_of(
@@ -20,12 +19,12 @@ def model_of(
     opsets: Mapping[str, int],
     functions: Iterable[onnx.FunctionProto] = (),
 ) -> onnx.ModelProto:
-    """It takes inputs of the types of `feeds`, in any shape."""
+    """A model of `node` alone, which takes inputs of the types of `feeds` in any shape."""
     inputs = [_declared(name, value) for name, value in feeds.items()]
     outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     return onnx.helper.make_model(
         onnx.helper.make_graph([node], "node", inputs, outputs),
-        ir_version=max(ir_version, _INPUTS_APART_FROM_WEIGHTS),
+        ir_version=max(ir_version, WEIGHTS_APART_FROM_INPUTS),  # For the weights of subgraphs.
         opset_imports=[onnx.helper.make_opsetid(*opset) for opset in opsets.items()],
         functions=functions,
     )
