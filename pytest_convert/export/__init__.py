@@ -84,7 +84,10 @@ class Exporter:
         names = self._input_names
         outputs = list(self.output_names)
         for index in range(len(outputs), len(self.reference.output_names)):
-            outputs.append(f"output_{index}" + "_" * (f"output_{index}" in names + outputs))
+            name = f"output_{index}"
+            if name in names or name in outputs:
+                name += "_"
+            outputs.append(name)
         options: dict[str, Any] = {"output_names": outputs, "opset_version": self.opset}
         if "dynamo" in _ARGUMENTS:
             options["dynamo"] = self.kind == "dynamo"
@@ -126,7 +129,8 @@ class Exporter:
         if self.own is None:
             flat, args = Flat(self.reference, watch), tuple(tensors.values())
             # The exporter's own tracer cannot call into a scripted module.
-            yield torch.jit.trace(flat, args, check_trace=False) if scripted else flat, args
+            exported = torch.jit.trace(flat, args, check_trace=False) if scripted else flat
+            yield exported, args
             return
         # A copy keeps the types of the nests, and a tensor that is passed twice stays one tensor.
         copies = {id(t): _like(t, tensors[name]) for name, t in self.own.script.sample.items()}
@@ -157,7 +161,7 @@ class Exporter:
         return {"input_names": list(self.own.input_names) or None, "dynamic_axes": axes or None}
 
     def _dynamic_shapes(self) -> tuple[Any, ...]:
-        """Plain names, as `dynamic_axes` become. A `Dim` with a range can freeze its axis."""
+        """Each input's dynamic axes, by plain names: a `Dim` with a range can freeze its axis."""
         takes_names = importlib.util.find_spec("torch.onnx._internal.exporter._dynamic_shapes")
         names = [name for name, sizes in self.space.dims.items() if len(sizes) > 1 and takes_names]
         # torch works out for itself how an axis such as past+seq follows from the others.

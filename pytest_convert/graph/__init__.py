@@ -1,4 +1,4 @@
-"""An ONNX file, with its graph at hand."""
+"""An ONNX file, whose graph is loaded when it is first needed."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ _ONE_FILE_LIMIT = 32 << 20
 """More weights than this go in a file of their own, which is far quicker to write and to load."""
 _INLINE = 1 << 16
 """Shape inference reads small tensors, and cannot read them from another file."""
+_LONGEST_SHAPE = 8
+"""An integer constant of up to this many elements may be a shape, or the pads of an image."""
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,10 @@ class Graph:
         found: set[int] = set()
         for tensor in self.tensors():
             found.update(tensor.shape.numpy())
-            if tensor.size <= 8 and tensor.dtype in (ir.DataType.INT64, ir.DataType.INT32):
+            if tensor.size <= _LONGEST_SHAPE and tensor.dtype in (
+                ir.DataType.INT64,
+                ir.DataType.INT32,
+            ):
                 found.update(tensor.numpy().ravel().tolist())
         for attribute in _attributes(self.model):
             if attribute.type is ir.AttributeType.INTS and attribute.name != "perm":

@@ -12,7 +12,9 @@ from pytest_convert.graph import Graph
 
 _COMPARISONS = {"Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"}
 MOST_LANDMARKS = 8
-"""A larger constant is a table, and no set of special values."""
+"""The most elements in a constant whose values count as special. A larger one is a table."""
+WEIGHTS_APART_FROM_INPUTS = 4
+"""The first version of the format in which a weight need not be among the graph's inputs."""
 
 
 def exposing(graph: Graph, path: Path) -> Graph:
@@ -37,18 +39,20 @@ def operands(node: ir.Node) -> list[ir.Value]:
 
 
 def ancestors(values: Iterable[ir.Value], stop: Collection[str | None] = ()) -> set[ir.Node]:
+    """The nodes that compute `values`, going no further back than the values named in `stop`."""
     found: set[ir.Node] = set()
     waiting = list(values)
     while waiting:
         value = waiting.pop()
-        if value.name not in stop and (node := value.producer()) and node not in found:
+        node = value.producer()
+        if node is not None and node not in found and value.name not in stop:
             found.add(node)
             waiting += operands(node)
     return found
 
 
 def varying(model: ir.Model, through_shapes: bool = True) -> set[str | None]:
-    """The values that depend on the inputs; or on what is in them, and not just their shapes."""
+    """The values that depend on the inputs. Without `through_shapes`, a shape does not count."""
     found = {value.name for value in model.graph.inputs if not value.is_initializer()}
     for node in model.graph:
         reads = through_shapes or node.op_type not in ("Shape", "Size")
@@ -64,17 +68,23 @@ def landmarks(model: ir.Model) -> set[int]:
     for node in model.graph:
         if node.op_type in _COMPARISONS and any(value.name in data for value in operands(node)):
             for value in operands(node):
-                while (cast := value.producer()) and cast.op_type == "Cast":
-                    value = operands(cast)[0]
-                constant = ir.convenience.get_const_tensor(value)
-                if (
-                    constant is not None
-                    and constant.size <= MOST_LANDMARKS
-                    and constant.dtype != ir.DataType.STRING
-                ):
-                    numbers = constant.numpy().ravel().tolist()
-                    found.update(int(number) for number in numbers if number % 1 == 0)
+                found.update(_whole_numbers(_before_casts(value)))
     return found
+
+
+def _before_casts(value: ir.Value) -> ir.Value:
+    node = value.producer()
+    if node is not None and node.op_type == "Cast":
+        return _before_casts(operands(node)[0])
+    return value
+
+
+def _whole_numbers(value: ir.Value) -> list[int]:
+    """The whole numbers in a small constant. Any other value has none."""
+    constant = ir.convenience.get_const_tensor(value)
+    if constant is None or constant.size > MOST_LANDMARKS or constant.dtype == ir.DataType.STRING:
+        return []
+    return [int(number) for number in constant.numpy().ravel().tolist() if number % 1 == 0]
 
 
 def part(
@@ -87,7 +97,9 @@ def part(
     read = {value.name for node in needed for value in operands(node)} | set(ends)
     made = {value.name for node in needed for value in node.outputs}
     starts = [n for n in dict.fromkeys([*graph.input_names, *cut]) if n in read and n not in made]
-    for name in (name for name in [*starts, *ends] if name in seen):
+    for name in [*starts, *ends]:
+        if name not in seen:
+            continue
         value, array = named[name], seen[name]
         value.dtype = ir.DataType.from_numpy(array.dtype)
         if value.shape is None:
@@ -100,7 +112,7 @@ def part(
             end = ir.Value(name=f"{value.name}_out", type=value.type, shape=value.shape)
             inner.append(ir.node("Identity", [value], outputs=[end]))
             inner.outputs[index] = end
-    if model.ir_version < 4:
+    if model.ir_version < WEIGHTS_APART_FROM_INPUTS:
         inner.inputs.extend(inner.initializers.values())
     cut_model = ir.Model(
         inner, ir_version=model.ir_version, functions=list(model.functions.values())

@@ -15,6 +15,7 @@ from pytest_convert.reference.modes import Mode, shares_memory, tensors_in
 
 _ESCAPES = {"bool", "int", "float", "len", "index", "item", "tolist", "numpy", "array"}
 _MOST_ELEMENTS = 1 << 28
+"""No more values are kept once they hold this many elements: a gigabyte of float32."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,11 +37,13 @@ class Escape:
 
 
 class Calls(Mode):
+    """Records a run's escapes and, with `keep_values`, every tensor that it computes."""
+
     def __init__(self, keep_values: bool) -> None:
         super().__init__()
         self.values: list[Value] = []
         self.escapes: list[Escape] = []
-        self._room = _MOST_ELEMENTS * keep_values
+        self._room = _MOST_ELEMENTS if keep_values else 0
         # Each tensor is held on to, so that its id is not reused.
         self._latest: dict[int, tuple[torch.Tensor, Value]] = {}
 
@@ -48,13 +51,17 @@ class Calls(Mode):
         operands = tensors_in((args, kwargs))
         known = tuple(self._value(t) for t in operands if self._room > 0 and not _is_weight(t))
         result = func(*args, **kwargs)
-        results = tensors_in(result) or operands[: name == "setitem"]
+        results = tensors_in(result)
+        if name == "setitem" and not results:  # It returns nothing, and writes its first operand.
+            results = operands[:1]
         if name in _ESCAPES and not results:
             self.escapes.append(Escape(users_line(_stack()), name == "bool", repr(result)))
         in_place = name == "setitem" or (func.__name__.endswith("_") and name != "get")
         if results and in_place and results[0] is operands[0]:
             results += self._sharing_memory(results[0])  # The write reaches them too.
-        for tensor in results if self._room > 0 and name != "get" else ():
+        if self._room <= 0 or name == "get":
+            return result
+        for tensor in results:
             if in_place or not any(tensor is operand for operand in operands):
                 self.values.append(self._keep(tensor, users_line(_stack()), known))
         return result

@@ -33,6 +33,8 @@ _LAYERS = os.path.join(_TORCH, "nn", "modules", "")
 _TOOLS = (_PACKAGE, _TORCH, *map(_folder, ("onnx", "onnx_ir", "onnxscript", "sympy")))
 _STANDARD = sysconfig.get_path("stdlib")
 _GENERATED = ("<eval_with_key", "<frozen", "<string>")
+_MOST_CLUES = 3
+"""The tracer may warn on many lines, which would bury the rest of the message."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def _is_users(file: str) -> bool:
 
 
 def line_of(node: ir.Node) -> Line | None:
-    """A verbose export leaves each node's Python stack in its doc string."""
+    """The line that made a node, read from the stack that a verbose export leaves on it."""
     stack = node.metadata_props.get("pkg.torch.onnx.stack_trace", "")  # The new exporter's.
     frames = [*frames_in(node.doc_string or ""), *frames_in(stack)]
     return users_line(Line(*frame) for frame in frames)
@@ -90,7 +92,7 @@ def refused_at(error: ExportRefused) -> Node | None:
 
 
 def annotated(inquiry: Inquiry) -> Graph:
-    """The same export, with sources."""
+    """The graph, exported again if need be so that its nodes carry their source lines."""
     exporter, signature = inquiry.subject.exporter, inquiry.subject.oracle.signature
     if exporter is None or exporter.kind != "legacy":
         return inquiry.graph
@@ -111,9 +113,9 @@ def describe(inquiry: Inquiry, site: Site) -> Node:
 
 
 def module_of(inquiry: Inquiry, node: ir.Node) -> str | None:
-    """Node names hold the modules that were called: /blocks.0/body/body.1/Conv."""
+    """The path of the module that made a node, read from a name such as /blocks.0/body/Conv."""
     if scopes := re.findall(r"'(.*?)'", node.metadata_props.get("pkg.torch.onnx.name_scopes", "")):
-        return str(scopes[-2]) if scopes[1:] else ""
+        return str(scopes[-2]) if len(scopes) > 1 else ""  # The last is the op itself.
     name = node.name or ""
     model = getattr(inquiry.subject.oracle.reference, "model", None)
     if model is None or not name.startswith("/"):
@@ -134,4 +136,4 @@ def tracer_clues(caught: Sequence[warnings.WarningMessage]) -> list[str]:
         for w in caught
         if _is_users(w.filename)
     )
-    return list(dict.fromkeys(clues))[:3]
+    return list(dict.fromkeys(clues))[:_MOST_CLUES]
