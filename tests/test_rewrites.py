@@ -147,6 +147,18 @@ def test_fold_constants(unchanged_by, op, a, b):
     )
 
 
+def test_fold_constants_takes_every_form_of_constant(unchanged_by):
+    nodes = [
+        node("Constant", [], ["a"], value=onnx.numpy_helper.from_array(noise(3))),
+        node("Constant", [], ["b"], value_float=2.0),
+        node("Constant", [], ["shape"], value_ints=[3, 1]),
+        node("Mul", ["a", "b"], ["c"]),
+        node("Reshape", ["c", "shape"], ["d"]),
+        node("Sum", ["x", "b", "d"], ["y"]),
+    ]
+    unchanged_by("fold-constants", nodes, noise(3))
+
+
 @SEEDED
 @given(st.permutations(["a", "b", "c"]), st.integers(0, 1))
 def test_split_outputs_and_shared_weights(unchanged_by, order, axis):
