@@ -91,7 +91,7 @@ def test_a_missing_key_is_named(folder, capsys):
     del damaged["cells"][1]["targets"]["onnxruntime"]["covered"]
     Path("run.json").write_text(json.dumps(damaged))
     assert main(["report", "run.json"]) == 2
-    assert "cells[1].targets.onnxruntime.covered is missing" in capsys.readouterr().err
+    assert "cells[1].targets.onnxruntime.covered: it is missing" in capsys.readouterr().err
 
 
 def test_runs_whose_files_differ_only_in_suffix_are_both_checked(folder):

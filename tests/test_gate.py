@@ -154,7 +154,7 @@ def test_a_baseline_as_windows_saves_it(gated):
         ('{\n<<<<<<< HEAD\n"seed": 1\n=======\n"seed": 2\n>>>>>>> other\n}', "merge conflict"),
         ('{"format": 3}', "newer format 3"),
         ('{"format": 1, "cells": [{}]}', "is damaged"),
-        ('{"format": 2, "seed": "7"}', "is damaged: seed is not a whole number"),
+        ('{"format": 2, "seed": "7"}', "is damaged: seed: Expected `int`, got `str`"),
     ],
 )
 def test_a_damaged_baseline_is_named_and_left_alone(project, content, message):

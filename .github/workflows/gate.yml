@@ -84,7 +84,7 @@ jobs:
           pattern: leg-*
           merge-multiple: true
       # Merging reports needs none of the frameworks.
-      - run: pip install --no-deps . packaging
+      - run: pip install --no-deps . && pip install jinja2 msgspec packaging
       - name: Merge the reports; one that is missing or failed fails the gate
         env:
           CUDA: ${{ needs.cuda.result != 'skipped' && 'cuda.json' || '' }}

@@ -23,7 +23,7 @@ from pytest_convert.engine import unrecorded
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.engine.message import summary
 from pytest_convert.engine.toolchain import Options, Toolchain
-from pytest_convert.reports import table
+from pytest_convert.reports import passes
 from pytest_convert.spec.arguments import FileArguments
 
 if TYPE_CHECKING:
@@ -132,12 +132,12 @@ def _progress(step: str) -> None:
 
 
 def _show(result: Result, seed: int) -> None:
-    for name, outcome in result.to_json()["targets"].items():
-        if outcome["status"] == "passed":
-            print(f"{name} passes: {table.coverage(outcome)}")
-            if applied := [r for r in outcome["repairs"] if r not in repairs.DEFAULT]:
+    for name, outcome in result.targets.items():
+        if outcome.status == "passed":
+            print(f"{name} passes: {passes.coverage(outcome)}")
+            if applied := [r for r in outcome.repairs if r not in repairs.DEFAULT]:
                 print(f"  repaired with {', '.join(applied)}")
-            for note in outcome["notes"]:
+            for note in outcome.notes:
                 print(f"  {note}")
     if not result.ok:
         print(declarations.in_options(summary(result)))

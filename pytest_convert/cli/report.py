@@ -27,26 +27,31 @@ def register(commands: Any) -> None:
 
 def _names(paths: list[Path]) -> list[str]:
     """The shortest names that tell the runs apart. One that shared a name would hide another."""
-    for names in ([path.stem for path in paths], [str(path.with_suffix("")) for path in paths]):
+    stems = [path.stem for path in paths]
+    stems_with_folders = [str(path.with_suffix("")) for path in paths]
+    for names in (stems, stems_with_folders):
         if len(set(names)) == len(paths):
             return names
     return [str(path) for path in paths]
+
+
+def _wants_html(arguments: argparse.Namespace) -> bool:
+    if arguments.format:
+        return bool(arguments.format == "html")
+    return arguments.output is not None and arguments.output.suffix == ".html"
 
 
 def run(arguments: argparse.Namespace) -> int:
     paths, output = list(dict.fromkeys(arguments.reports)), arguments.output
     reports = {path: document.read(path) for path in paths}
     legs = dict(zip(_names(paths), reports.values(), strict=True))
-    as_html = (
-        arguments.format == "html" if arguments.format else output and output.suffix == ".html"
-    )
-    page = (html if as_html else markdown).render(legs)
+    page = html.render(legs) if _wants_html(arguments) else markdown.render(legs)
     if output:
         _PAGE.write(output, page)
     else:
         sys.stdout.flush()  # The page is a file's content, so it is UTF-8 in any locale.
         sys.stdout.buffer.write(page.encode(errors="backslashreplace"))
-    failed = [leg for leg, report in legs.items() if report["exit_status"] or not report["cells"]]
+    failed = [leg for leg, report in legs.items() if report.exit_status or not report.cells]
     if failed and arguments.check:
         print(
             f"pytest-convert: these runs failed or are empty: {', '.join(failed)}", file=sys.stderr

@@ -119,6 +119,33 @@ class Change:
 
 
 @dataclass(frozen=True)
+class CellChange:
+    """A change, with the id and name of the cell that it is in."""
+
+    id: str
+    name: str | None
+    kind: ChangeKind
+    target: str | None
+    text: str
+
+
+@dataclass(frozen=True)
+class GateSummary:
+    """How a whole run differs from its baseline."""
+
+    versions: Mapping[str, tuple[str | None, str | None]]
+    """The packages whose versions changed, each with the baseline's version and this run's."""
+    changes: tuple[CellChange, ...]
+    regressions: int
+    compared: int
+    """How many of the baseline's cells ran."""
+    not_run: int
+    incomplete: int = 0
+    """How many of the compared cells lack, in the baseline, something that the gate compares."""
+    targets_not_run: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Point:
     """An input that a baseline can replay, with its seed."""
 
@@ -215,7 +242,8 @@ class Outcome(Diagnosis):
     samples: int = 0
     undecided: int = 0
     covered: Coverage = field(default_factory=Coverage)
-    tried: tuple[tuple[float | None, ...], ...] = field(default=(), repr=False)
+    tried: tuple[tuple[int | float | None, ...], ...] = field(default=(), repr=False)
+    """`int` is spelled out, or reading a report would turn the sizes into floats."""
     max_abs_error: float | None = None
     tolerance_used: float | None = None
     tolerance: str | None = None
@@ -247,6 +275,9 @@ class Result:
     """Whether the changes are being written to the baseline."""
     entry: Mapping[str, Any] | None = field(default=None, repr=False)
     """What an updated baseline would hold for this cell."""
+    file: str | None = None
+    """Its test's file, relative to pytest's root. This and `line` are set when the test ends."""
+    line: int | None = None
 
     @property
     def regressions(self) -> list[Change]:
@@ -265,9 +296,12 @@ class Result:
 
     def to_json(self) -> dict[str, Any]:
         """The cell's entry in the JSON report: only dicts, lists, strings and numbers."""
-        cell = {name: value for name, value in vars(self).items() if name != "artifacts"}
-        plain: dict[str, Any] = json.loads(json.dumps(cell, allow_nan=False, default=vars))
+        plain: dict[str, Any] = json.loads(self.to_json_text())
         return plain
+
+    def to_json_text(self) -> str:
+        cell = {name: value for name, value in vars(self).items() if name != "artifacts"}
+        return json.dumps(cell, allow_nan=False, default=vars)
 
 
 def format_sizes(sizes: Sizes, separator: str = ", ") -> str:

@@ -20,7 +20,7 @@ from pytest_convert.core.results import (
     format_sizes,
 )
 from pytest_convert.engine.job import Job
-from pytest_convert.reports.table import printable
+from pytest_convert.reports.text import printable
 
 _BLAME: dict[str, str] = {
     Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",

@@ -11,11 +11,19 @@ from typing import Any
 import pytest
 
 from pytest_convert.core import files
+from pytest_convert.core.results import GateSummary, Result
 from pytest_convert.engine.gate.baseline import Baseline, StoredResult, plain_id
 from pytest_convert.engine.gate.summary import Comparison, Scope
 from pytest_convert.plugin import ledger, selection
 from pytest_convert.plugin.run import Run
-from pytest_convert.reports import changes, table
+from pytest_convert.reports import changes
+from pytest_convert.reports.text import StyledText
+
+_RAN_TO_THE_END = (
+    pytest.ExitCode.OK,
+    pytest.ExitCode.TESTS_FAILED,
+    pytest.ExitCode.NO_TESTS_COLLECTED,
+)
 
 
 class GateReporter:
@@ -24,27 +32,34 @@ class GateReporter:
         self._finished: dict[str, str] = {}
         self._collected: set[str] = set()
         self._whole = True
+        """Whether every module was collected and every selected test ran."""
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        self._whole &= not report.failed
+        if report.failed:
+            self._whole = False
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """Under xdist only the workers collect, and one that crashes tells nothing."""
+        """Take the ids that an xdist worker collected. A worker that crashed has no output."""
         if (collected := getattr(node, "workeroutput", {}).get(ledger.COLLECTED_KEY)) is not None:
             self._collected.update(collected)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" or not report.passed:
-            carried = getattr(report, "convert", {}).get("cells", [])
-            # Known failures make pytest call a test skipped, though it ran.
-            ran = report.skipped and any(cell["entry"] for cell in carried)
-            self._finished[plain_id(report.nodeid)] = "passed" if ran else report.outcome
+        if not ledger.ends_test(report):
+            return
+        outcome = report.outcome
+        # Known failures make pytest call a test skipped, though it ran.
+        if report.skipped and _judged_any(report):
+            outcome = "passed"
+        self._finished[plain_id(report.nodeid)] = outcome
 
-    def conclude(self, session: pytest.Session, cells: Sequence[table.Cell]) -> dict[str, Any]:
-        """Compare, and update the baseline if asked to. Returns the JSON report's `gate`."""
-        stopped = session.shouldstop or session.shouldfail or session.exitstatus not in (0, 1, 5)
-        self._whole &= not stopped and len(self._finished) >= session.testscollected
+    def conclude(self, session: pytest.Session, cells: Sequence[Result]) -> GateSummary:
+        """Compare the run with the baseline, and update the baseline if asked to."""
+        stopped = session.shouldstop or session.shouldfail
+        if stopped or session.exitstatus not in _RAN_TO_THE_END:
+            self._whole = False
+        if len(self._finished) < session.testscollected:
+            self._whole = False
         self._collected.update(session.config.stash.get(ledger.COLLECTED, ()))
         collected = set(map(plain_id, self._collected))
         scope = Scope(
@@ -63,25 +78,28 @@ class GateReporter:
             with files.locked(self._path.parent):
                 saved = Baseline.read(self._path) if self._path.exists() else Baseline(0)
                 comparison.updated(saved).write(self._path)
-        return comparison.to_json()
+        return comparison.summary()
 
     def _covers(self, entry: StoredResult) -> bool:
         return self._whole and selection.selects(self._run, entry, self._finished)
 
-    def lines(self, gate: dict[str, Any]) -> Iterator[table.Entry]:
-        if (
-            self._options.baseline and self._options.baseline.cells
-        ) or not self._options.update_baseline:
-            yield from changes.lines(gate)
+    def lines(self, gate: GateSummary) -> Iterator[StyledText]:
+        """What changed, and then where it was written or how to accept it."""
         if self._options.update_baseline:
-            yield table.Entry(f"Accepted, and written to {self._path}")
-        elif gate["changes"] or gate["incomplete"]:
-            words = [
-                "pytest",
-                *self._run.config.invocation_params.args,
-                "--convert-update-baseline",
-            ]
-            purpose = "accept these changes"
-            if not gate["changes"]:
-                purpose = "also gate each failure's extent and each check's strength"
-            yield table.Entry(f"To {purpose}: {shlex.join(map(str, words))}")
+            if self._options.baseline and self._options.baseline.cells:
+                yield from changes.lines(gate)
+            yield StyledText(f"Accepted, and written to {self._path}")
+            return
+        yield from changes.lines(gate)
+        arguments = map(str, self._run.config.invocation_params.args)
+        update = shlex.join(["pytest", *arguments, "--convert-update-baseline"])
+        if gate.changes:
+            yield StyledText(f"To accept these changes: {update}")
+        elif gate.incomplete:
+            purpose = "also gate each failure's extent and each check's strength"
+            yield StyledText(f"To {purpose}: {update}")
+
+
+def _judged_any(report: pytest.TestReport) -> bool:
+    carried = ledger.carried_by(report)
+    return carried is not None and any(result.entry for result in carried.results)

@@ -1,13 +1,14 @@
-"""A test's cells, and how they travel on its report."""
+"""A test's cells, and how they travel on its report to the process that writes the reports."""
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pytest
 
+from pytest_convert.core import typed_json
 from pytest_convert.core.results import Outcome, Result, Status, format_sizes
 from pytest_convert.plugin.run import RUN, converts
 
@@ -26,6 +27,20 @@ COLLECTED = pytest.StashKey[list[str]]()
 COLLECTED_KEY = "convert_collected"
 
 
+def carried_by(report: pytest.TestReport) -> Ledger | None:
+    """The ledger of the test that `report` is about, or None if it has none."""
+    carried = getattr(report, "convert", None)
+    if carried is None:
+        return None
+    return Ledger(typed_json.convert(carried["cells"], list[Result]), set(carried["dims"]))
+
+
+def _attach(ledger: Ledger, report: pytest.TestReport) -> None:
+    # Only plain data reaches xdist's controller.
+    cells = [result.to_json() for result in ledger.results]
+    vars(report)["convert"] = {"cells": cells, "dims": sorted(ledger.dims)}
+
+
 def parameters(item: pytest.Item) -> Mapping[str, Any]:
     return getattr(getattr(item, "callspec", None), "params", {})
 
@@ -34,8 +49,11 @@ def unjudged(item: pytest.Item, status: Status, message: str, name: str | None =
     """A cell that was skipped, or whose test is at fault."""
     targets = item.config.stash[RUN].toolchain.options.targets
     outcomes = dict.fromkeys(targets, Outcome(status=status, message=message))
-    opset, device = (parameters(item).get(key) for key in ("convert_opset", "convert_device"))
-    return Result(item.nodeid, name, opset, device or "cpu", outcomes)
+    opset = parameters(item).get("convert_opset")
+    if not isinstance(opset, int):  # A test may give this parameter any value.
+        opset = None
+    device = str(parameters(item).get("convert_device") or "cpu")
+    return Result(item.nodeid, name, opset, device, outcomes)
 
 
 def pytest_itemcollected(item: pytest.Item) -> None:
@@ -50,30 +68,51 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if not converts(item) or call.when == "teardown" or (call.when == "setup" and report.passed):
+    if not converts(item) or not ends_test(report) or call.when == "teardown":
         return report
     ledger = item.stash.get(LEDGER, Ledger())
     item.stash[LEDGER] = Ledger()
     results = ledger.results
-    if not results and not report.passed:
+    if report.passed:
+        _mark_if_not_a_pass(report, item, results)
+    elif not results:
         status = Status.SKIPPED if report.skipped else Status.FAILED
         results = [unjudged(item, status, str(call.excinfo.value) if call.excinfo else "")]
-    outcomes = [outcome for result in results for outcome in result.targets.values()]
-    # Decided only now, so that a known failure in one call does not hide the calls after it.
-    if report.passed and (expected := [o for o in outcomes if o.status is Status.XFAILED]):
-        report.outcome, report.wasxfail = "skipped", expected[0].reason or ""
-    elif report.passed and outcomes and all(o.status is Status.SKIPPED for o in outcomes):
-        report.outcome = "skipped"
-        report.longrepr = (str(item.path), (item.location[1] or 0) + 1, outcomes[0].message or "")
-    # Only plain data reaches xdist's controller.
-    place = {"file": item.location[0], "line": (item.location[1] or 0) + 1}
-    cells = [{**result.to_json(), **place} for result in results]
-    for cell in cells:
-        if cell["entry"]:
-            cell["entry"] |= _selectors(item)
     item.user_properties += [pair for result in results for pair in _properties(result)]
-    vars(report)["convert"] = {"cells": cells, "dims": sorted(ledger.dims)}
+    _attach(Ledger([_with_test(result, item) for result in results], ledger.dims), report)
     return report
+
+
+def ends_test(report: pytest.TestReport) -> bool:
+    """Whether the report gives its test's outcome. A setup or teardown that passed does not."""
+    return report.when == "call" or not report.passed
+
+
+def _mark_if_not_a_pass(
+    report: pytest.TestReport, item: pytest.Item, results: Sequence[Result]
+) -> None:
+    """Turn a pass into an xfail if it had known failures, or a skip if it judged nothing.
+
+    This waits for the test's end, so that a known failure does not hide the calls after it.
+    """
+    outcomes = [outcome for result in results for outcome in result.targets.values()]
+    if known := [outcome for outcome in outcomes if outcome.status is Status.XFAILED]:
+        report.outcome = "skipped"
+        report.wasxfail = known[0].reason or ""
+    elif outcomes and all(outcome.status is Status.SKIPPED for outcome in outcomes):
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), _line(item), outcomes[0].message or "")
+
+
+def _line(item: pytest.Item) -> int:
+    return (item.location[1] or 0) + 1  # pytest counts from 0.
+
+
+def _with_test(result: Result, item: pytest.Item) -> Result:
+    """The result, with what only pytest knows about its test."""
+    if result.entry:
+        result = replace(result, entry={**result.entry, **_selectors(item)})
+    return replace(result, file=item.location[0], line=_line(item))
 
 
 def _selectors(item: pytest.Item) -> dict[str, Any]:
@@ -96,4 +135,6 @@ def _properties(result: Result) -> Iterator[tuple[str, str]]:
             "sizes": sizes,
             "repairs": repairs,
         }
-        yield from ((f"{prefix}.{key}", str(value)) for key, value in values.items() if value)
+        for key, value in values.items():
+            if value:
+                yield f"{prefix}.{key}", str(value)

@@ -1,1 +1,1 @@
-"""What people and programs read: failure messages, the table, the JSON report."""
+"""Reports of a run, made from its results alone: the terminal table, JSON, HTML and Markdown."""

@@ -1,33 +1,51 @@
-"""The gate's verdict in words."""
+"""The gate's summary in words."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
-from pytest_convert.core.results import ChangeKind
-from pytest_convert.reports.table import Entry, printable
+from pytest_convert.core.results import ChangeKind, GateSummary, Status
+from pytest_convert.reports.text import StyledText, joined, printable
 
-_MOST_ROUTINE = 5
+_MOST_NEW_LISTED = 5
+"""More new outcomes than this are only counted, so that they do not bury the other changes."""
 
 
-def lines(gate: Mapping[str, Any]) -> Iterator[Entry]:
-    """`gate` is the JSON report's entry of that name."""
-    versions = [f"{n} {a or 'none'} -> {b or 'none'}" for n, (a, b) in gate["versions"].items()]
-    yield Entry(f"Versions changed: {', '.join(versions) or 'none'}")
+def lines(gate: GateSummary) -> Iterator[StyledText]:
+    versions = [
+        f"{name} {before or 'none'} -> {now or 'none'}"
+        for name, (before, now) in gate.versions.items()
+    ]
+    yield StyledText(f"Versions changed: {', '.join(versions) or 'none'}")
     for kind in ChangeKind:
-        changes = [change for change in gate["changes"] if change["kind"] == kind]
-        status = "failed" if kind.regression else "passed" if kind is ChangeKind.FIXED else ""
-        if len(changes) > _MOST_ROUTINE and kind is ChangeKind.NEW:
-            yield Entry(f"{kind}: {len(changes)} outcomes")
+        changes = [change for change in gate.changes if change.kind is kind]
+        if kind is ChangeKind.NEW and len(changes) > _MOST_NEW_LISTED:
+            yield StyledText(f"{kind}: {len(changes)} outcomes")
             continue
         for change in changes:
-            label = " ".join(filter(None, [change["id"], change["name"], change["target"]]))
-            yield Entry(printable(f"{kind}: {label}: {change['text']}"), status)
-    count, compared, rest = gate["regressions"], gate["compared"], gate["not_run"]
-    verdict = f"{count or 'No'} regression{'s' * (count != 1)}"
-    verdict += f" in {compared} cell{'s' * (compared != 1)} compared"
-    verdict += f"; {rest} in the baseline did not run." if rest else "."
-    if others := gate.get("targets_not_run"):
-        verdict += printable(f" It also has targets that did not run: {', '.join(others)}.")
-    yield Entry(verdict, "failed" if count else "passed")
+            label = joined(change.id, change.name, change.target)
+            yield StyledText(printable(f"{kind}: {label}: {change.text}"), _status(kind))
+    yield StyledText(_totals(gate), Status.FAILED if gate.regressions else Status.PASSED)
+
+
+def _status(kind: ChangeKind) -> Status | None:
+    if kind.regression:
+        return Status.FAILED
+    if kind is ChangeKind.FIXED:
+        return Status.PASSED
+    return None
+
+
+def _totals(gate: GateSummary) -> str:
+    regressions = _counted(gate.regressions, "regression") if gate.regressions else "No regressions"
+    text = f"{regressions} in {_counted(gate.compared, 'cell')} compared"
+    if gate.not_run:
+        text += f"; {gate.not_run} in the baseline did not run"
+    text += "."
+    if gate.targets_not_run:
+        text += f" It also has targets that did not run: {', '.join(gate.targets_not_run)}."
+    return printable(text)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count} {noun}s"

@@ -19,13 +19,13 @@ class FileKind:
     """Whether a file's content shows that it is one of these."""
 
     def require_free(self, path: Path) -> Path:
+        """Return `path`, or raise a usage error if writing there would destroy a user's file."""
         try:
             if files.is_stream(path):
                 return path
             # Writing goes to the real path, and "absent/../file" does not exist until then.
             real = parsing.writable_file(Path(os.path.realpath(path)))
-            empty = not real.exists() or (real.is_file() and real.stat().st_size == 0)
-            if not empty and not (real.is_file() and self.wrote(real)):
+            if real.exists() and not self._is_replaceable(real):
                 raise UsageError(
                     f"{path} is not {self.title} that pytest-convert wrote, so it is left as it "
                     "is: name another file, or delete it"
@@ -34,12 +34,15 @@ class FileKind:
             raise UsageError(f"cannot write {path}: {error.strerror}") from None
         return path
 
+    def _is_replaceable(self, path: Path) -> bool:
+        return path.is_file() and (path.stat().st_size == 0 or self.wrote(path))
+
     def write(self, path: Path, text: str) -> None:
         files.write_text(self.require_free(path), text)
 
 
 def require_distinct(paths: Mapping[str, Path | None]) -> None:
-    """`paths` maps options to their files, which need not exist yet."""
+    """Raise a usage error if two options name one file. The files need not exist yet."""
     places = {option: os.path.realpath(path) for option, path in paths.items() if path}
     for first, second in itertools.combinations(places, 2):
         path = paths[first]

@@ -1,44 +1,99 @@
-"""The JSON report, from which every other report is made. docs/reports.md gives its format."""
+"""A run's `Report`, from which every other report is made, and its JSON file.
+
+docs/reports.md gives the file's format.
+"""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from pytest_convert.core import files
+from pytest_convert.core import files, typed_json
 from pytest_convert.core.errors import UsageError
-from pytest_convert.reports import destination, shape
+from pytest_convert.core.results import GateSummary, Outcome, Result, Status
+from pytest_convert.core.typed_json import Damaged, Finite, Whole
+from pytest_convert.reports import destination
 
 FORMAT = 1
-Document = Mapping[str, Any]
+
+# These fields have defaults in the dataclasses, but a page that showed the defaults would mislead.
+_OUTCOME_KEYS = ("status", "stage", "message", "repairs", "covered", "tried")
+_COVERAGE_KEYS = ("sizes", "ranges")
+_PLACEMENT_KEYS = ("on_gpu", "fell_back")
+_PASS_TYPES = {
+    "examples": Whole,
+    "samples": Whole,
+    "max_abs_error": Finite,
+    "tolerance_used": Finite,
+    "tolerance": str,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """One pytest run."""
+
+    seed: int
+    versions: Mapping[str, str]
+    gate: GateSummary | None = None
+    exit_status: int
+    failed_tests: tuple[str, ...] = ()
+    interpreters: Mapping[str, str] = field(default_factory=dict)
+    """The path of each runtime's Python, by the name of the option that sets it."""
+    cells: tuple[Result, ...]
 
 
 def is_report(path: Path) -> bool:
-    """A baseline has the same keys, but for `exit_status`."""
+    """Whether the file is a JSON report. A baseline has the same keys, but for `exit_status`."""
     saved = files.json_or_none(path)
     keys = {"format", "seed", "versions", "cells", "exit_status"}
     return isinstance(saved, dict) and saved.keys() >= keys
 
 
-# Scripts leave `{}` for their later steps to read if the run dies. It is JSON's empty file.
-FILE = destination.FileKind(
-    "a JSON report", lambda path: is_report(path) or files.json_or_none(path) == {}
-)
+def _is_replaceable(path: Path) -> bool:
+    # Scripts leave `{}` for their later steps to read if the run dies, so it counts as empty.
+    return is_report(path) or files.json_or_none(path) == {}
 
 
-def write(path: Path, document: Document) -> None:
-    """One cell to a line: as easy to search as an indented file, and many times quicker."""
-    cells = ",\n".join(map(json.dumps, document["cells"]))
-    head = json.dumps({key: value for key, value in document.items() if key != "cells"})
-    FILE.write(path, f'{head[:-1]}, "cells": [\n{cells}\n]}}\n')
+FILE = destination.FileKind("a JSON report", _is_replaceable)
 
 
-def read(path: Path) -> dict[str, Any]:
-    document = files.read_json(path, "report", FORMAT)
-    if fault := shape.first_fault(document):
+def write(path: Path, report: Report) -> None:
+    """Write one cell to a line: as easy to search as an indented file, and many times quicker."""
+    head = {"format": FORMAT, **typed_json.plain(replace(report, cells=()))}
+    opening = json.dumps(head).removesuffix("]}")  # It ends with the empty list of cells.
+    cells = ",\n".join(cell.to_json_text() for cell in report.cells)
+    FILE.write(path, f"{opening}\n{cells}\n]}}\n")
+
+
+def read(path: Path) -> Report:
+    saved = files.read_json(path, "report", FORMAT)
+    try:
+        report = typed_json.convert(saved, Report)
+        for number, cell in enumerate(report.cells):
+            for target, outcome in cell.targets.items():
+                place = f"$.cells[{number}].targets.{target}"
+                _check_outcome(outcome, saved["cells"][number]["targets"][target], place)
+    except Damaged as error:
         raise UsageError(
-            f"{path} is not a report, or is damaged: {fault}. Write one with --convert-json"
-        )
-    return document
+            f"{path} is not a report, or is damaged: {error}. Write one with --convert-json"
+        ) from None
+    return report
+
+
+def _check_outcome(outcome: Outcome, saved: Mapping[str, Any], place: str) -> None:
+    """Check what the pages need of an outcome, beyond the types of its fields."""
+    typed_json.require_keys(saved, _OUTCOME_KEYS, place)
+    typed_json.require_keys(saved["covered"], _COVERAGE_KEYS, f"{place}.covered")
+    if outcome.placement is not None:
+        typed_json.require_keys(saved["placement"], _PLACEMENT_KEYS, f"{place}.placement")
+    if outcome.status is Status.PASSED:
+        typed_json.require_keys(saved, _PASS_TYPES, place)
+        for key, kind in _PASS_TYPES.items():
+            typed_json.convert(saved[key], kind, f"{place}.{key}")
+    sizes = [Whole] * len(outcome.covered.ranges)
+    columns = (*sizes, Literal[0, 1], Finite | None)
+    typed_json.convert(outcome.tried, list[tuple[columns]], f"{place}.tried")  # type: ignore[valid-type]

@@ -10,26 +10,27 @@ from pathlib import Path
 
 from pytest_convert.core.results import UNEXPECTED
 from pytest_convert.reports import changes, table
-from pytest_convert.reports.document import Document
+from pytest_convert.reports.document import Report
+from pytest_convert.reports.text import StyledText, printable
 
 _START = b"| test |"
 _MARK = "\n<!-- pytest-convert "
 _WORDS = r"(\\.|[^|\\\n])*"
-_ENTRY = r"(\*\*)?(pass|skip|ERROR|XPASS|(FAIL|xfail) [a-zN]+)( \+\d+)?(\*\*)?"
+_LABEL = r"(\*\*)?(pass|skip|ERROR|XPASS|(FAIL|xfail) [a-zN]+)( \+\d+)?(\*\*)?"
 _VERSION = r"[^\s,]+ \d[^\s,]*"
 _UNMARKED = re.compile(
     rf"\| test \|( ({_WORDS} )?(opset \d+|file)( cpu| cuda)? [^\s|]+ \|)*\n"
     r"\|( --- \|)+\n"
-    rf"(\| {_WORDS} \|( ({_ENTRY})? \|)*\n)*\n"
+    rf"(\| {_WORDS} \|( ({_LABEL})? \|)*\n)*\n"
     r"(- \+\d+ repaired with [^\s,]+(, [^\s,]+)*\n)*"
     rf"(- (.*: )?seed \d+; ({_VERSION}(, {_VERSION})*)?\n"
     r"(  - Versions changed: .*\n(  - [\w -]+: .*\n)*  - \w+ regressions? in .*\.\n)?)+"
 )
-"""A table from release 0.2.0, which wrote no digest."""
+"""Matches a table from release 0.2.0, which wrote no digest."""
 
 
 def is_table(path: Path) -> bool:
-    """Whether the file is what `render` gives and no more. Users write pages around the table."""
+    """Whether the file is an unedited table of ours. Users write their own pages around one."""
     with path.open("rb") as file:
         if file.read(len(_START)) != _START:
             return False
@@ -45,33 +46,39 @@ def _marked(page: str) -> str:
     return f"{page}{_MARK}{hashlib.sha256(page.encode()).hexdigest()[:16]} -->\n"
 
 
-def text(raw: str) -> str:
+def _escaped(text: str) -> str:
     """Users' text, with nothing left in it that Markdown or HTML would act on."""
-    plain = re.sub(
-        r"[\\@$]|:(?=//)", lambda m: f"&#{ord(m[0])};", escape(table.printable(raw), False)
-    )
-    return re.sub(r"[|`*\[\]~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", plain)
+    text = escape(printable(text), quote=False)
+    # GitHub makes mentions, formulas and links of these even after a backslash.
+    text = re.sub(r"[\\@$]|:(?=//)", lambda match: f"&#{ord(match[0])};", text)
+    # An underscore within a word means nothing to Markdown, and is left as it is.
+    return re.sub(r"[|`*\[\]~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
 
 
-def _row(entries: Iterable[str]) -> str:
-    return f"| {' | '.join(entries)} |"
+def _row(texts: Iterable[str]) -> str:
+    return f"| {' | '.join(texts)} |"
 
 
-def render(legs: Mapping[str, Document]) -> str:
+def _bold_if_failing(label: StyledText) -> str:
+    return f"**{label.text}**" if label.status in UNEXPECTED else label.text
+
+
+def render(legs: Mapping[str, Report]) -> str:
     """The table as a file of its own."""
     return _marked(section(legs))
 
 
-def section(legs: Mapping[str, Document]) -> str:
+def section(legs: Mapping[str, Report]) -> str:
+    """The table, its legend, and each run's versions and changes, as part of a page."""
     grid = table.build(legs)
     heads = [f"{group} {target}" for group, target in zip(grid.groups, grid.targets, strict=True)]
-    lines = [_row(["test", *map(text, heads)]), _row(["---"] * (len(heads) + 1))]
-    for label, entries in grid.rows.items():
-        words = (f"**{e.text}**" if e.status in UNEXPECTED else e.text for e in entries)
-        lines.append(_row([text(label), *words]))
-    lines += ["", *(f"- {text(line)}" for line in grid.legend)]
-    for leg, document in legs.items():
-        lines.append(f"- {text(table.provenance(leg, document))}")
-        if document.get("gate"):
-            lines += [f"  - {text(line.text)}" for line in changes.lines(document["gate"])]
+    lines = [_row(["test", *map(_escaped, heads)]), _row(["---"] * (len(heads) + 1))]
+    for heading, labels in grid.rows.items():
+        lines.append(_row([_escaped(heading), *map(_bold_if_failing, labels)]))
+    lines.append("")
+    lines += [f"- {_escaped(line)}" for line in grid.legend]
+    for leg, report in legs.items():
+        lines.append(f"- {_escaped(table.provenance(leg, report.seed, report.versions))}")
+        if report.gate:
+            lines += [f"  - {_escaped(line.text)}" for line in changes.lines(report.gate)]
     return "\n".join(lines) + "\n"

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from pytest_convert.core.errors import UsageError
+from pytest_convert.core.results import ChangeKind, GateSummary
 from pytest_convert.reports import document
 from pytest_convert.upgrades import overlay
 
@@ -23,7 +23,7 @@ _PADDLES = ("paddlepaddle", "paddlepaddle-gpu", "x2paddle")
 @dataclass(frozen=True)
 class Attempt:
     broke: bool
-    gate: dict[str, Any] | None
+    gate: GateSummary | None
     output: str
     """pytest's last words, where the gate alone does not explain its exit status."""
 
@@ -41,30 +41,30 @@ class Suite:
 
     def record(self, requirements: Sequence[str] = ()) -> None:
         if requirements:  # Only pytest knows whether an ini file names another interpreter.
-            self._paddle_python = self._run((), "--collect-only")[0].get(
-                "paddle_python", sys.executable
-            )
+            collected, _ = self._run((), "--collect-only")
+            if collected:
+                self._paddle_python = collected.interpreters["paddle-python"]
         report, output = self._run(requirements, "--convert-update-baseline")
-        if report.get("exit_status") not in (0, 1) or not any(c["entry"] for c in report["cells"]):
+        if not report or report.exit_status not in (0, 1) or not any(c.entry for c in report.cells):
             raise UsageError(
                 f"the suite checked no conversion, so nothing can be compared:\n{output}"
             )
-        self._already_failing = set(report["failed_tests"])
+        self._already_failing = set(report.failed_tests)
         if not requirements:
-            self._paddle_python = report["paddle_python"]
+            self._paddle_python = report.interpreters["paddle-python"]
 
     def attempt(self, requirements: Sequence[str]) -> Attempt:
         report, output = self._run(requirements)
-        if report.get("exit_status") not in (0, 1):
+        if not report or report.exit_status not in (0, 1) or not report.gate:
             return Attempt(True, None, output)
-        regressed = bool(report["gate"]["regressions"])
+        regressed = bool(report.gate.regressions)
         explained = {
-            change["id"] for change in report["gate"]["changes"] if change["kind"] != "missing"
+            change.id for change in report.gate.changes if change.kind is not ChangeKind.MISSING
         }
-        others = set(report["failed_tests"]) - self._already_failing - explained
-        return Attempt(regressed or bool(others), report["gate"], output if others else "")
+        others = set(report.failed_tests) - self._already_failing - explained
+        return Attempt(regressed or bool(others), report.gate, output if others else "")
 
-    def _run(self, requirements: Sequence[str], *flags: str) -> tuple[dict[str, Any], str]:
+    def _run(self, requirements: Sequence[str], *flags: str) -> tuple[document.Report | None, str]:
         python, ours, path = sys.executable, list(requirements), self.folder / "report.json"
         if requirements:
             self.say(f"Preparing {' '.join(requirements)}")
@@ -88,7 +88,7 @@ class Suite:
             command, env=environment, capture_output=True, text=True, errors="replace"
         )
         output = "\n".join((done.stdout + done.stderr).splitlines()[-25:])
-        return document.read(path) if path.exists() else {}, output
+        return document.read(path) if path.exists() else None, output
 
 
 @dataclass(frozen=True)

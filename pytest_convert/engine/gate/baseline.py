@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, TypeVar
 
 from pytest_convert.arithmetic.formats import FORMATS
-from pytest_convert.core import files
+from pytest_convert.core import files, typed_json
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.json_shape import ByName, Newer, OrNull, faults
 from pytest_convert.core.known import DEVICES
 from pytest_convert.core.results import Point, Stage
+from pytest_convert.core.typed_json import Damaged
+from pytest_convert.engine.gate import distance
 from pytest_convert.engine.gate.cost import Cost
 from pytest_convert.engine.gate.extent import Extent
 from pytest_convert.engine.gate.strength import Strength
@@ -23,51 +24,16 @@ FORMAT = 2
 Key = tuple[str, str | None]
 """A cell's test id, as `plain_id` gives it, and its name."""
 
-_POINT = {"sizes": ByName(int), "draw": int, "sample": OrNull(int)}
-_RECORD = {
-    "status": {"passed", "failed"},
-    "stage": OrNull({str(stage) for stage in Stage}),
-    "repairs": [str],
-    "failing": OrNull(_POINT),
-    "passing": [_POINT],
-    "checked": OrNull(str),
-    "extent": OrNull(
-        {"outputs": [str], "readings": ByName(str), "profiles": ByName([OrNull(str)])}
-    ),
-}
-_STRENGTH = {
-    "dims": ByName((int, int, int)),
-    "ends": [ByName(int)],
-    "inputs": ByName(
-        {"axes": [str], "largest": [int], "low": OrNull(float), "high": OrNull(float)}
-    ),
-    "tolerances": ByName(
-        {"atol": OrNull(float), "rtol": OrNull(float), "narrow": OrNull(set(FORMATS))}
-    ),
-}
-_ENTRY = {
-    "id": str,
-    "name": OrNull(str),
-    "opset": OrNull(int),
-    "device": set(DEVICES),
-    "reference": {"weights": str, "inputs": str, "names": Newer([str]), "outputs": [[str]]},
-    "targets": ByName(_RECORD),
-    "strength": OrNull(_STRENGTH),
-    "cost": OrNull({"sizes": ByName(int), "multiply_adds": OrNull(int), "bytes": int}),
-    "exporter": OrNull(str),
-    "marks": OrNull([str]),
-}
-_BASELINE = {
-    "seed": int,
-    "versions": ByName(str),
-    "configured": ByName([str]),
-    "filters": OrNull([str]),
-    "cells": [_ENTRY],
-}
+T = TypeVar("T")
+
+_ADDED_IN_FORMAT_2 = frozenset(
+    ["configured", "filters", "strength", "cost", "exporter", "marks", "extent", "checked"]
+)
+"""In a file of format 1 these fields are left empty, and the next update fills them in."""
 
 
 def plain_id(test_id: str) -> str:
-    """A legacy cell's id names its exporter only in a run of both. It is one cell either way."""
+    """The id without `legacy-`, which pytest adds only in a run of both exporters."""
     return re.sub(r"(?<=[\[-])(legacy-)+(?=opset\d+-)", "", test_id)
 
 
@@ -75,35 +41,21 @@ def plain_id(test_id: str) -> str:
 class StoredOutcome:
     """One target's outcome, as far as the gate compares it."""
 
-    status: str
-    stage: str | None = None
+    status: Literal["passed", "failed"]
+    stage: Stage | None = None
     repairs: tuple[str, ...] = ()
-    """Those that it cannot do without."""
+    """The repairs that it needs to pass."""
     failing: Point | None = None
     passing: tuple[Point, ...] = ()
     extent: Extent | None = None
     checked: str | None = None
     """A digest of the failing input's values, and of the tolerance that they failed by."""
 
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> StoredOutcome:
-        return cls(
-            saved["status"],
-            saved["stage"],
-            tuple(saved["repairs"]),
-            saved["failing"] and Point(**saved["failing"]),
-            tuple(Point(**point) for point in saved["passing"]),
-            saved["extent"] and Extent.from_json(saved["extent"]),
-            saved["checked"],
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        plain = asdict(replace(self, extent=None))
-        return {**plain, "extent": self.extent and self.extent.to_json()}
-
 
 @dataclass(frozen=True)
 class StoredResult:
+    """One cell, as far as the gate compares it."""
+
     id: str
     name: str | None
     opset: int | None
@@ -114,28 +66,24 @@ class StoredResult:
     strength: Strength | None = None
     cost: Cost | None = None
     exporter: str | None = None
-    """The one that its test is parametrized by, if any."""
+    """The exporter that its test is parametrized by, if any."""
     marks: Sequence[str] | None = None
     """The names of its test's markers, which tell whether `-m` would select it."""
 
     @classmethod
     def from_json(cls, saved: Mapping[str, Any]) -> StoredResult:
-        parsed = {
-            "targets": {
-                name: StoredOutcome.from_json(each) for name, each in saved["targets"].items()
-            },
-            "strength": saved["strength"] and Strength.from_json(saved["strength"]),
-            "cost": saved["cost"] and Cost(**saved["cost"]),
-        }
-        return cls(**{**saved, **parsed})
+        return typed_json.convert(saved, cls)
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "targets": {name: self.targets[name].to_json() for name in sorted(self.targets)},
-            "strength": self.strength and self.strength.to_json(),
-            "cost": self.cost and asdict(self.cost),
-        }
+        """Its entry in the file. What has no order of its own is sorted, to keep diffs small."""
+        saved: dict[str, Any] = typed_json.plain(self)
+        saved["targets"] = _sorted(saved["targets"])
+        for outcome in saved["targets"].values():
+            if extent := outcome["extent"]:
+                extent["profiles"] = _sorted(extent["profiles"])
+        if strength := saved["strength"]:
+            strength["tolerances"] = _sorted(strength["tolerances"])
+        return saved
 
     @property
     def is_complete(self) -> bool:
@@ -161,18 +109,18 @@ class Baseline:
     @classmethod
     def read(cls, path: Path) -> Baseline:
         saved = files.read_json(path, "baseline", FORMAT)
+        is_format_1 = saved["format"] == 1
         try:
-            if saved["format"] == 1:
-                saved = _from_format_1(saved)
-            if fault := next(faults(saved, _BASELINE, ""), None):
-                raise ValueError(fault)
-            cells = {entry.key: entry for entry in map(StoredResult.from_json, saved["cells"])}
-            return cls(
-                saved["seed"], saved["versions"], cells, saved["configured"], saved["filters"]
-            )
-        except (KeyError, TypeError, ValueError, AttributeError) as error:
-            why = f"{error} is missing" if isinstance(error, KeyError) else error
-            raise UsageError(f"{path} is not a baseline, or is damaged: {why}") from None
+            file = typed_json.convert(saved, _File)
+            typed_json.require_complete(file, saved, _ADDED_IN_FORMAT_2 if is_format_1 else (), "$")
+            for number, cell in enumerate(file.cells):
+                _check_cell(cell, f"$.cells[{number}]")
+        except Damaged as error:
+            raise UsageError(f"{path} is not a baseline, or is damaged: {error}") from None
+        cells = {cell.key: cell for cell in file.cells}
+        if is_format_1:
+            cells = {key: replace(c, exporter=_exporter_in(c.id)) for key, c in cells.items()}
+        return cls(file.seed, file.versions, cells, file.configured, file.filters)
 
     def write(self, path: Path) -> None:
         keys = sorted(self.cells, key=lambda key: (key[0], key[1] or ""))
@@ -180,21 +128,68 @@ class Baseline:
             "format": FORMAT,
             "seed": self.seed,
             "versions": self.versions,
-            "configured": dict(sorted(self.configured.items())),
+            "configured": _sorted(self.configured),
             "filters": self.filters,
             "cells": [self.cells[key].to_json() for key in keys],
         }
         files.write_text(path, json.dumps(saved, indent=1, ensure_ascii=False) + "\n")
 
 
-def _from_format_1(saved: Mapping[str, Any]) -> dict[str, Any]:
-    """What it did not record is left empty, and is filled in by the next update."""
-    cells, unrecorded = [], {"extent": None, "checked": None}
-    for cell in saved["cells"]:
-        exporter = None
-        if found := re.search(r"[\[-](dynamo-)?opset\d+-", cell["id"]):
-            exporter = "dynamo" if found[1] else "legacy"
-        targets = {name: {**record, **unrecorded} for name, record in cell["targets"].items()}
-        added = {"strength": None, "cost": None, "exporter": exporter, "marks": None}
-        cells.append({**cell, **added, "targets": targets})
-    return {**saved, "configured": {}, "filters": None, "cells": cells}
+@dataclass(frozen=True)
+class _File:
+    """A baseline as its file has it, with the cells in a list."""
+
+    seed: int
+    versions: Mapping[str, str]
+    cells: Sequence[StoredResult]
+    configured: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    filters: Sequence[str] | None = None
+
+
+class _Fingerprint(TypedDict):
+    """What `fingerprint.take` gives, but for the outputs' names, which older files lack."""
+
+    weights: str
+    inputs: str
+    outputs: list[list[str]]
+
+
+def _check_cell(cell: StoredResult, place: str) -> None:
+    """Check what the types of its fields do not say."""
+    _require_one_of(DEVICES, cell.device, f"{place}.device")
+    typed_json.convert(cell.reference, _Fingerprint, f"{place}.reference")
+    typed_json.convert(cell.reference.get("names"), list[str] | None, f"{place}.reference.names")
+    if cell.strength is not None:
+        for output, tolerance in cell.strength.tolerances.items():
+            if tolerance.narrow is not None:
+                where = f"{place}.strength.tolerances.{output}.narrow"
+                _require_one_of(FORMATS, tolerance.narrow, where)
+    for target, outcome in cell.targets.items():
+        if outcome.extent is not None:
+            _check_profiles(outcome.extent, f"{place}.targets.{target}.extent.profiles")
+
+
+def _check_profiles(extent: Extent, place: str) -> None:
+    for label, profiles in extent.profiles.items():
+        for packed in filter(None, profiles):
+            try:
+                distance.unpack(packed)
+            except ValueError as error:
+                raise Damaged(f"{place}.{label}", str(error)) from None
+
+
+def _require_one_of(choices: Collection[str], value: str, place: str) -> None:
+    if value not in choices:
+        raise Damaged(place, f"Expected one of {', '.join(choices)}")
+
+
+def _exporter_in(test_id: str) -> str | None:
+    """The exporter that a test is parametrized by, which format 1 recorded only in its id."""
+    found = re.search(r"[\[-](dynamo-)?opset\d+-", test_id)
+    if found is None:
+        return None
+    return "dynamo" if found[1] else "legacy"
+
+
+def _sorted(mapping: Mapping[str, T]) -> dict[str, T]:
+    return {key: mapping[key] for key in sorted(mapping)}

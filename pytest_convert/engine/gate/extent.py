@@ -6,13 +6,14 @@ whole course, and each answer gets a *reading*. `regression.py` holds later runs
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, UserDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.verdict import Verdict
+from pytest_convert.core import typed_json
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Point, Stage
 from pytest_convert.engine.gate import distance
@@ -51,27 +52,37 @@ class Reading:
         return _STAGES.index(self.stage), self.error
 
 
+class Readings(UserDict[str, tuple[Reading, ...]]):
+    """Each output's reading, by the label of the input.
+
+    Most inputs read alike, so the file has it the other way round: `{"0 shape": "1/0 2/0"}`.
+    """
+
+    @classmethod
+    def from_json(cls, saved: object) -> Readings:
+        readings = cls()
+        for found, labels in typed_json.convert(saved, dict[str, str]).items():
+            for name in labels.split():
+                point_of(name)  # Raises ValueError if it is no label.
+                readings[name] = tuple(map(Reading.parse, found.split()))
+        return readings
+
+    def to_json(self) -> dict[str, str]:
+        alike: dict[str, list[str]] = {}
+        for name in sorted(self):
+            alike.setdefault(" ".join(map(str, self[name])), []).append(name)
+        return {found: " ".join(alike[found]) for found in sorted(alike)}
+
+
 @dataclass(frozen=True)
 class Extent:
     """Inputs are named by `label`, and the outputs are in the order of `outputs`."""
 
     outputs: Sequence[str]
-    readings: Mapping[str, tuple[Reading, ...]]
+    readings: Readings
     profiles: Mapping[str, tuple[str | None, ...]]
     steady: bool
     """False where the runtime crashed, hung or was flaky. A damaged process fails by chance."""
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Extent:
-        readings = {}
-        for found, labels in saved["readings"].items():
-            for name in labels.split():
-                point_of(name)
-                readings[name] = tuple(map(Reading.parse, found.split()))
-        profiles = {name: tuple(packed) for name, packed in saved["profiles"].items()}
-        for packed in profiles.values():
-            list(map(distance.unpack, filter(None, packed)))
-        return cls(saved["outputs"], readings, profiles, bool(saved["steady"]))
 
     def in_order(self, names: Sequence[str]) -> Extent:
         order = order_of(self.outputs, names)
@@ -82,18 +93,9 @@ class Extent:
                 for name, row in rows.items()
             }
 
-        return Extent(names, arranged(self.readings), arranged(self.profiles), self.steady)
-
-    def to_json(self) -> dict[str, Any]:
-        alike: dict[str, list[str]] = {}
-        for name in sorted(self.readings):
-            alike.setdefault(" ".join(map(str, self.readings[name])), []).append(name)
-        return {
-            "outputs": list(self.outputs),
-            "readings": {found: " ".join(alike[found]) for found in sorted(alike)},
-            "profiles": {name: list(self.profiles[name]) for name in sorted(self.profiles)},
-            "steady": self.steady,
-        }
+        return Extent(
+            names, Readings(arranged(self.readings)), arranged(self.profiles), self.steady
+        )
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,7 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
 
 
 def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
-    readings: dict[str, tuple[Reading, ...]] = {}
+    readings = Readings()
     profiles: dict[str, tuple[str | None, ...]] = {}
     profiled: Counter[int] = Counter()
     steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())

@@ -66,7 +66,7 @@ class History:
         """This run's record, as far as it takes no further run of a failing target."""
         if outcome.stage is None:
             return StoredOutcome("passed", repairs=self._needed(outcome.repairs))
-        record = StoredOutcome("failed", str(outcome.stage), outcome.repairs)
+        record = StoredOutcome("failed", outcome.stage, outcome.repairs)
         if trial is None or outcome.sizes is None:
             return record
         record = replace(record, failing=Point(outcome.sizes, outcome.draw or 0, outcome.sample))

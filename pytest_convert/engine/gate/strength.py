@@ -7,7 +7,6 @@ import math
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from pytest_convert.compare.explicit import Explicit
 from pytest_convert.core.results import Sizes, format_sizes
@@ -94,30 +93,6 @@ class Strength:
             examples,
             planned,
         )
-
-    @classmethod
-    def from_json(cls, saved: Mapping[str, Any]) -> Strength:
-        return cls(
-            bool(saved["has_module"]),
-            {name: range(a, b + 1, step) for name, (a, b, step) in saved["dims"].items()},
-            int(saved["allowed"]),
-            [dict(sizes) for sizes in saved["ends"]],
-            {name: Declared(**fields) for name, fields in saved["inputs"].items()},
-            {name: Tolerance(**fields) for name, fields in saved["tolerances"].items()},
-            int(saved["samples"]),
-            saved["examples"],
-            int(saved["planned"]),
-        )
-
-    def to_json(self) -> dict[str, Any]:
-        return {
-            **vars(self),
-            "dims": {name: [r[0], r[-1], r.step] for name, r in self.dims.items()},
-            "inputs": {name: vars(declared) for name, declared in self.inputs.items()},
-            "tolerances": {
-                name: vars(tolerance) for name, tolerance in sorted(self.tolerances.items())
-            },
-        }
 
 
 def weakenings(before: Strength, now: Strength, oracle: Oracle) -> Iterator[str]:

@@ -1,0 +1,27 @@
+"""Small pieces of text that all the reports share."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pytest_convert.core.results import Status
+
+
+@dataclass(frozen=True)
+class StyledText:
+    """Text to be shown in the colour of a status, or plainly if it has none."""
+
+    text: str
+    status: Status | None = None
+
+
+def printable(text: str) -> str:
+    """The text on one line, with no control characters for a terminal or a CI log to act on."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def joined(*words: str | None) -> str:
+    """The words that are given, with spaces between them."""
+    return " ".join(word for word in words if word)
