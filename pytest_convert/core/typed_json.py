@@ -42,6 +42,11 @@ def convert(saved: object, kind: Any, place: str = "$") -> Any:
         raise Damaged(place + "".join(path), problem) from None
     except UnicodeEncodeError as error:
         raise Damaged(place, f"{error.object!a} is not valid Unicode") from None
+    except SystemError as error:
+        # msgspec 0.19 does not check whether an integer fits in a float.
+        if not isinstance(error.__cause__, OverflowError):
+            raise
+        raise Damaged(place, "Number out of range") from None
 
 
 def plain(value: object) -> Any:
