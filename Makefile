@@ -25,6 +25,7 @@ lint: .venv/ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 zoo-cuda: .venv-cuda/ready .venv-paddle-gpu/ready
 	.venv-cuda/bin/pytest --opsets 9,11 $(CUDA) $(ARGS)

@@ -21,10 +21,11 @@ import numpy as np
 
 from pytest_convert import Status
 from pytest_convert.backends.session import Session
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import StageError
+from pytest_convert.engine import subject as subjects
 from pytest_convert.engine.job import Cell, Job
-from pytest_convert.engine.subject import from_module
-from pytest_convert.engine.toolchain import Options, Toolchain
+from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.graph import Graph
 from pytest_convert.spec.arguments import ModuleArguments
 from pytest_convert.spec.signature import Case
@@ -37,15 +38,15 @@ def simple_checks(toolchain: Toolchain, folder: Path, case: CorpusCase) -> tuple
     arguments = ModuleArguments.of(case.arguments)
     scratch = Path(tempfile.mkdtemp(dir=folder))
     job = Job(toolchain, Cell(case.name, None, case.opset, "cpu", scratch), arguments)
-    with from_module(job, case.build(), arguments) as subject:
+    with subjects.of(job, case.build()) as subject:
         signature, rng = subject.oracle.signature, random.Random(case.name)
         drawn = [{n: rng.choice(v) for n, v in signature.space.dims.items()} for _ in range(25)]
 
         def objects(name: str, cases: list[Case]) -> bool:
-            target = job.target(name)
+            target = job.target(name, subject.ranges)
             assert isinstance(subject.graph, Graph)
             try:
-                artifact = target.prepare(subject.graph, job.scratch(), job.repairs)
+                artifact = target.prepare(subject.graph, job.scratch(), job.repairs(target))
                 with Session(target, artifact, "cpu", {}) as session:
                     for arrays in map(signature.arrays, cases):
                         pairs = zip(
@@ -80,7 +81,7 @@ def shows_fault(reproducer: str) -> bool:
 
 
 def one_seed(toolchain: Toolchain, folder: Path) -> bool:
-    toolchain.options = replace(toolchain.options, keep=folder / "kept")
+    toolchain.config = replace(toolchain.config, keep=folder / "kept")
     count: collections.Counter[str] = collections.Counter()
     for case in CASES.values():
         result = engine.check(
@@ -127,7 +128,7 @@ def one_seed(toolchain: Toolchain, folder: Path) -> bool:
 def sweep(toolchain: Toolchain, folder: Path, seeds: int) -> bool:
     wrong: dict[str, list[int]] = collections.defaultdict(list)
     for seed in range(seeds):
-        toolchain.options = replace(toolchain.options, seed=seed, diagnosis=False)
+        toolchain.config = replace(toolchain.config, seed=seed, diagnosis=False)
         for case in CASES.values():
             # Each seed has an id of its own, so that no earlier failure is remembered.
             given = {"opset": case.opset, "id": f"{case.name}-{seed}", **case.arguments}
@@ -153,7 +154,7 @@ def main() -> int:
     seeds = parser.parse_args().seeds
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        with contextlib.closing(Toolchain(Options(cache=folder / "cache"))) as toolchain:
+        with contextlib.closing(Toolchain(Config(cache=folder / "cache"))) as toolchain:
             return not (sweep(toolchain, folder, seeds) if seeds else one_seed(toolchain, folder))
 
 

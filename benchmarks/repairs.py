@@ -17,13 +17,14 @@ from pathlib import Path
 from typing import Any
 
 from pytest_convert import Result
-from pytest_convert.backends.paddle.repairs import REPAIRS, select
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.repair import select
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Artifact
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import StageError
-from pytest_convert.engine.toolchain import Options, Toolchain
+from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.graph import Graph
-from pytest_convert.targets import BUILT_IN
 from tests import architectures, cases, engine, operators, recurrent
 
 Cells = Iterator[tuple[str, Any, dict[str, Any]]]
@@ -54,7 +55,7 @@ def latency(toolchain: Toolchain, folder: Path, result: Result) -> float | None:
     """The repaired model's latency over the stock conversion's, where that one runs at all."""
     import onnx
 
-    target, outcome = BUILT_IN["paddle"](toolchain), result.targets["paddle"]
+    target, outcome = toolchain.target("paddle"), result.targets["paddle"]
     graph = Graph(result.artifacts["onnx"])
     largest = sorted(result.artifacts["onnx"].parent.glob("test_data_set_*"))[-1]
     tensors = map(onnx.load_tensor, largest.glob("input_*.pb"))
@@ -70,7 +71,7 @@ def latency(toolchain: Toolchain, folder: Path, result: Result) -> float | None:
         return statistics.median(times)
 
     try:
-        stock = timed(target.prepare(graph, folder / "stock", select(None)), {})
+        stock = timed(target.prepare(graph, folder / "stock", select(None, REPAIRS)), {})
     except StageError:
         return None
     repairs = [name for name in outcome.repairs if not REPAIRS[name].settings]
@@ -82,7 +83,7 @@ def compare(toolchain: Toolchain, title: str, cells: Cells) -> bool:
     for name, model, given in cells:
         with tempfile.TemporaryDirectory() as scratch:
             folder, begun = Path(scratch), time.perf_counter()
-            toolchain.options = Options(diagnosis=False, keep=folder / "kept")
+            toolchain.config = Config(diagnosis=False, keep=folder / "kept")
             stock = engine.check(toolchain, folder, model, targets="paddle", id="stock", **given).ok
             result = engine.check(toolchain, folder, model, repairs="auto", **given)
             paddle = result.targets["paddle"]
@@ -107,7 +108,7 @@ def compare(toolchain: Toolchain, title: str, cells: Cells) -> bool:
 
 def operator_tests(toolchain: Toolchain) -> bool:
     found, counts = operators.cases(), {}
-    toolchain.options = Options()
+    toolchain.config = Config()
     for title, repairs in (("stock", None), ("repaired", "auto")):
         counts[title] = collections.Counter()
         with tempfile.TemporaryDirectory() as scratch:
@@ -121,7 +122,7 @@ def operator_tests(toolchain: Toolchain) -> bool:
 
 
 def main() -> int:
-    with contextlib.closing(Toolchain(Options())) as toolchain:
+    with contextlib.closing(Toolchain(Config())) as toolchain:
         sets = {
             "models": lambda: compare(
                 toolchain, "models", pretrained(architectures.NAMED, (14, 17))

@@ -1,4 +1,4 @@
-"""Check that a PyTorch model gives the same outputs in ONNX Runtime and Paddle, at every size."""
+"""Check that a PyTorch model gives the same outputs in the runtimes it ships on, at every size."""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -8,10 +8,13 @@ if TYPE_CHECKING:
     from pytest_convert.core.known import KnownFailure
     from pytest_convert.core.results import Outcome, Result, Stage, Status, Tool
     from pytest_convert.spec import Dim, Input
+    from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
     from pytest_convert.spec.zoo import ZooModel
 
 __all__ = [
     "ConversionFailure",
+    "ConvertOnnx",
+    "ConvertRoundtrip",
     "Dim",
     "Input",
     "KnownFailure",
@@ -25,11 +28,13 @@ __all__ = [
 ]
 
 
+_HOMES = ("core.results", "core.errors", "core.known", "spec", "spec.zoo", "spec.fixture_types")
+
+
 def __getattr__(name: str) -> object:
     """Every pytest run imports this package, so its names are loaded on first use."""
-    for module in (
-        ("core.results", "core.errors", "core.known", "spec", "spec.zoo") if name in __all__ else ()
-    ):
-        if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-            return found
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(importlib.import_module(f"{__name__}.{home}"), name, None):
+                return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,15 +1,20 @@
-"""The runtimes that are checked against the reference."""
+"""What the author of a backend imports. docs/extending.md is the manual."""
 
-from pytest_convert.backends.onnxruntime.target import OnnxRuntime
-from pytest_convert.backends.paddle.dygraph import PaddleDygraph
-from pytest_convert.backends.paddle.inference import Paddle
-from pytest_convert.backends.paddle.lite import PaddleLite
-from pytest_convert.backends.paddle.pytorch2paddle import PyTorch2Paddle
-from pytest_convert.backends.target import Artifact, Target
+from pytest_convert.backends.artifact import Artifact, Note, NoteKind
+from pytest_convert.backends.host import Package
+from pytest_convert.backends.op_record import OpRecord
+from pytest_convert.backends.repair import Repair
+from pytest_convert.backends.runner import BadSetting, NoDevice
+from pytest_convert.backends.target import Target
 
-__all__ = ["BUILT_IN", "Artifact", "Target"]
-
-BUILT_IN: dict[str, type[Target]] = {
-    target.name: target
-    for target in (OnnxRuntime, Paddle, PaddleDygraph, PaddleLite, PyTorch2Paddle)
-}
+__all__ = [
+    "Artifact",
+    "BadSetting",
+    "NoDevice",
+    "Note",
+    "NoteKind",
+    "OpRecord",
+    "Package",
+    "Repair",
+    "Target",
+]

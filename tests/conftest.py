@@ -11,8 +11,9 @@ import pytest_convert.export
 import pytest_convert.plugin.caller
 import pytest_convert.plugin.seeding
 import pytest_convert.search.draws  # noqa: F401
+from pytest_convert.core.config import Config
 from pytest_convert.core.known import listed
-from pytest_convert.engine.toolchain import Options, Toolchain
+from pytest_convert.engine.toolchain import Toolchain
 from tests import engine
 
 ORT = "--convert-targets=onnxruntime"
@@ -20,7 +21,7 @@ ORT = "--convert-targets=onnxruntime"
 
 @pytest.fixture(scope="session")
 def shared_toolchain():
-    with contextlib.closing(Toolchain(Options())) as toolchain:
+    with contextlib.closing(Toolchain(Config())) as toolchain:
         yield toolchain
 
 
@@ -29,8 +30,8 @@ def check(shared_toolchain, tmp_path):
     """Runs one cell on the real frameworks and returns its result. `options` are the run's."""
 
     def check(source, options=None, **given):
-        named = listed(given.get("targets")) or Options.targets
-        shared_toolchain.options = replace(Options(seed=1, targets=named), **(options or {}))
+        named = listed(given.get("targets")) or Config.targets
+        shared_toolchain.config = replace(Config(seed=1, targets=named), **(options or {}))
         return engine.check(shared_toolchain, tmp_path, source, **given)
 
     with torch.random.fork_rng():

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pytest_convert.engine import roundtrip, subject
+from pytest_convert.engine import roundtrip
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.spec.arguments import FileArguments, ModuleArguments
 
@@ -25,13 +25,20 @@ class Lambda(torch.nn.Module):
 
 
 def check(
-    toolchain, folder, source, *, opset=13, device="cpu", exporter="legacy", id="cell", **given
+    toolchain,
+    folder,
+    source,
+    *,
+    opset=13,
+    device="cpu",
+    exporter="legacy",
+    id="cell",
+    baseline=None,
+    **given,
 ):
     """`source` is a module or the path of an ONNX file."""
     is_file = isinstance(source, Path)
     scratch = Path(tempfile.mkdtemp(dir=folder))
     cell = Cell(id, None, None if is_file else opset, device, scratch, exporter)
     arguments = (FileArguments if is_file else ModuleArguments).of(given)
-    job = Job(toolchain, cell, arguments)
-    with (subject.from_file if is_file else subject.from_module)(job, source, arguments) as made:
-        return roundtrip.check(job, made)
+    return roundtrip.check(Job(toolchain, cell, arguments), source, baseline)

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert.backends.paddle import conversion
+from pytest_convert.backends import conversion
 from pytest_convert.export import Exporter
 from pytest_convert.graph import Graph
 
@@ -21,14 +21,14 @@ def in_export(monkeypatch, damage):
 
 
 def in_conversion(monkeypatch, damage):
-    """Damage what X2Paddle is given, as a wrong mapping would."""
-    repair = conversion._repair
+    """Damage what a converter is given, as a wrong mapping would."""
+    repair = conversion.rewritten
 
     def damaged(graph, allowed, path):
         damage(model := graph.editable())
         return repair(Graph.save(model, path.with_name("damaged.onnx")), allowed, path)
 
-    monkeypatch.setattr(conversion, "_repair", damaged)
+    monkeypatch.setattr(conversion, "rewritten", damaged)
 
 
 def wrong_weight(model, name=None, factor=1.01):

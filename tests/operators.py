@@ -5,11 +5,11 @@ import warnings
 import numpy as np
 import onnx
 
-from pytest_convert.backends.paddle.repairs import REPAIRS, select
+from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.repair import select
 from pytest_convert.backends.session import Session
 from pytest_convert.core.errors import StageError
 from pytest_convert.graph import Graph
-from pytest_convert.targets import BUILT_IN
 
 KINDS = {getattr(onnx.TensorProto, name) for name in ("FLOAT", "INT32", "INT64", "BOOL")}
 
@@ -43,9 +43,9 @@ def verdict(toolchain, folder, case, repairs):
         del model.graph.input[1:]
     folder.mkdir()
     onnx.save(model, folder / "model.onnx")
-    target = BUILT_IN["paddle"](toolchain)
+    target = toolchain.target("paddle")
     try:
-        allowed = [name for name in select(repairs) if not REPAIRS[name].settings]
+        allowed = [name for name in select(repairs, REPAIRS) if not REPAIRS[name].settings]
         artifact = target.prepare(Graph(folder / "model.onnx"), folder / "paddle", allowed)
     except StageError as error:
         return "refused", error.cause

@@ -10,9 +10,10 @@ import pytest
 import torch
 
 from pytest_convert import Stage, Status
+from pytest_convert.backends import conversion as shared
 from pytest_convert.backends.paddle import conversion, repairs
 from pytest_convert.core.cache import Cache
-from pytest_convert.workers import installed as versions
+from pytest_convert.workers import installed
 from tests import faults
 from tests.test_onnx_files import WEIGHT, write
 
@@ -39,23 +40,27 @@ def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_pat
     other = tmp_path / "python"
     other.write_text(f'#!/bin/sh\nexec "{sys.executable}" "$@"')
     other.chmod(0o755)
+
+    def answers():
+        return shared_toolchain.pool._answers[sys.executable]
+
     changes = [
         lambda: None,
         lambda: converts.linear.weight.data[0, 0].add_(1),
-        lambda: monkeypatch.setattr(conversion, "_own_code", lambda: "another repair"),
-        lambda: monkeypatch.setitem(shared_toolchain.installed(), "x2paddle", "1.6.1"),
-        lambda: monkeypatch.setitem(shared_toolchain.installed(), "x2paddle's code", "patched"),
+        lambda: monkeypatch.setattr(shared, "_own_code", lambda: "another repair"),
+        lambda: monkeypatch.setitem(answers(), "x2paddle", "1.6.1"),
+        lambda: monkeypatch.setitem(answers(), installed.code_of("x2paddle"), "patched"),
         lambda: monkeypatch.setenv("FLAGS_call_stack_level", "2"),
     ]
     for change in changes:
         change()
         assert (converts(), converts()) == (True, False)
-    assert converts(paddle_python=str(other))
+    assert converts(backend_options={"paddle-python": str(other)})
 
 
 def test_an_edit_to_a_repair_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
-    monkeypatch.setattr(conversion.files, "digest", set)
-    assert {*Path(repairs.__file__).parent.glob("*.py")} <= conversion._own_code.__wrapped__()
+    monkeypatch.setattr(shared.files, "digest", set)
+    assert {*Path(repairs.__file__).parent.glob("*.py")} <= shared._own_code.__wrapped__()
 
     (mapper := tmp_path / "x2paddle" / "op_mapper" / "opset.py").parent.mkdir(parents=True)
     (tmp_path / "x2paddle" / "__init__.py").touch()
@@ -63,7 +68,7 @@ def test_an_edit_to_a_repair_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
     seen = []
     for code in ("before", "after", "before"):
         mapper.write_text(code)
-        seen.append(versions.installed())
+        seen.append(installed.ask(sys.executable, [installed.code_of("x2paddle")]))
     assert seen[0] == seen[2] != seen[1]
 
 

@@ -140,8 +140,8 @@ def declaration(rng):
 def warm(shared_toolchain, monkeypatch):
     """Each command would start its own workers, which takes seconds."""
 
-    def toolchain(options):
-        shared_toolchain.options = options
+    def toolchain(config, added):
+        shared_toolchain.config = config
         return shared_toolchain
 
     monkeypatch.setattr(file_commands, "Toolchain", toolchain)

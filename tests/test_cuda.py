@@ -7,9 +7,8 @@ from models_zoo import bilstm, carn, dense
 from pytest_convert import Status, ZooModel
 from pytest_convert.backends.cuda import missing_for_cuda
 from pytest_convert.core.errors import SetupError, UsageError
-from pytest_convert.plugin import activate
+from pytest_convert.plugin.activation import activate
 from pytest_convert.spec import zoo
-from pytest_convert.targets import BUILT_IN
 from tests import engine, faults, lengths
 from tests.conftest import ORT
 
@@ -27,7 +26,7 @@ def no_gpu(monkeypatch):
 @pytest.fixture(scope="module", params=["onnxruntime", "paddle"])
 def gpu_target(request):
     toolchain = activate(request.config).toolchain
-    for reason in missing_for_cuda([BUILT_IN[request.param](toolchain)]):
+    for reason in missing_for_cuda([toolchain.target(request.param)]):
         pytest.skip(reason)
     return request.param
 
@@ -76,7 +75,7 @@ def test_xdist_workers_spread_over_the_gpus(project, monkeypatch):
     project.pytester.makepyfile("""
         from pytest_convert.plugin.run import RUN
         def test_gpu(pytestconfig, worker_id):
-            assert pytestconfig.stash[RUN].toolchain.options.gpu == "575"[int(worker_id[2:])]
+            assert pytestconfig.stash[RUN].toolchain.config.gpu == "575"[int(worker_id[2:])]
     """)
     project.run("--device=cuda", "-n3", "--dist=each", process=True).assert_outcomes(passed=3)
 

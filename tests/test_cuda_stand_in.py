@@ -16,10 +16,10 @@ from packaging.version import Version
 
 from pytest_convert import Input, Stage, Status, Tool
 from pytest_convert.backends.cuda import missing_for_cuda
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import SetupError, UsageError
 from pytest_convert.core.results import Placement
-from pytest_convert.engine.toolchain import Options, Toolchain
-from pytest_convert.targets import BUILT_IN
+from pytest_convert.engine.toolchain import Toolchain
 from tests import engine, faults
 from tests.conftest import ORT
 from tests.engine import Lambda
@@ -27,7 +27,7 @@ from tests.engine import Lambda
 X = {"inputs": {"x": ("batch", 4)}, "dims": {"batch": (1, 6)}, "examples": 2}
 GOOD = "def test_good(convert_roundtrip): convert_roundtrip(Good(), **X)"
 TANH = {"onnxruntime": "Tanh", "paddle": "tanh", "paddle-dygraph": "tanh", "pytorch2paddle": "tanh"}
-RUNTIME = {"onnxruntime": Tool.ONNXRUNTIME, "paddle": Tool.PADDLE}
+RUNTIME = {"onnxruntime": Tool.ONNXRUNTIME, "paddle": "paddle"}
 
 
 class Net(torch.nn.Module):
@@ -60,7 +60,7 @@ def machine(tmp_path_factory):
         patch.setenv("PYTHONPATH", str(Path(__file__).with_name("fake_gpu")), os.pathsep)
         patch.setenv("FAKE_GPU", str(path))
         patch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-        with contextlib.closing(Toolchain(Options())) as toolchain:
+        with contextlib.closing(Toolchain(Config())) as toolchain:
             yield Gpu(path), toolchain
 
 
@@ -74,7 +74,7 @@ def gpu(machine):
 def on_cuda(machine, gpu, tmp_path):
     def check(target, source, options=None, device="cuda", **given):
         toolchain = machine[1]
-        toolchain.options = replace(Options(seed=1, targets=(target,)), **(options or {}))
+        toolchain.config = replace(Config(seed=1, targets=(target,)), **(options or {}))
         return engine.check(toolchain, tmp_path, source, device=device, **given).targets[target]
 
     torch.manual_seed(0)
@@ -182,7 +182,7 @@ def test_a_failure_on_cuda_alone_is_the_runtimes(gpu, on_cuda, target, fault, st
 def test_a_wrong_export_is_still_the_exporters_on_cuda(on_cuda, monkeypatch):
     faults.in_export(monkeypatch, faults.wrong_weight)
     outcome = on_cuda("onnxruntime", Net(), **X)
-    assert outcome.tool is Tool.EXPORTER
+    assert outcome.tool == Tool.EXPORTER
     assert not outcome.cuda_only
 
 
@@ -190,7 +190,7 @@ def test_gradients_that_cuda_alone_loses_are_paddles(gpu, on_cuda):
     gpu.behaves(no_backward=True)
     outcome = on_cuda("paddle-dygraph", Net(), **X)
     assert outcome.stage is Stage.RUN
-    assert outcome.tool is Tool.PADDLE
+    assert outcome.tool == "paddle"
 
 
 @pytest.mark.parametrize("target", RUNTIME)
@@ -242,7 +242,7 @@ def test_a_driver_that_fails_later_is_no_fault_of_the_model(gpu, on_cuda):
 )
 def test_onnxruntimes_constructor_does_not_retry_on_the_cpu(gpu, machine):
     gpu.behaves(no_driver=True)
-    assert missing_for_cuda([BUILT_IN["onnxruntime"](machine[1])]) != []
+    assert missing_for_cuda([machine[1].target("onnxruntime")]) != []
     assert len(gpu.sessions) == 1
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from models_zoo import bigru, bilstm, carn, dense
-from pytest_convert import Stage, Status, Tool
+from pytest_convert import Stage, Status
 from pytest_convert.engine.diagnose import cures, divergence
 from pytest_convert.engine.diagnose.pattern import in_words
 from tests import faults
@@ -46,7 +46,7 @@ def test_a_fault_planted_in_a_node_is_traced_to_it(paddle, monkeypatch, model, n
     faults.in_conversion(monkeypatch, functools.partial(faults.wrong_node, name=node))
     dims = dict.fromkeys(model.arguments["dims"], (2, 2))
     outcome = paddle(model.model, opset=11, **{**model.arguments, "dims": dims})
-    assert (outcome.stage, outcome.tool, outcome.node.name) == (Stage.VALUES, Tool.X2PADDLE, node)
+    assert (outcome.stage, outcome.tool, outcome.node.name) == (Stage.VALUES, "x2paddle", node)
 
 
 def test_a_wrong_weight_in_the_export_is_traced_to_its_module_and_line(ort, monkeypatch):
@@ -73,7 +73,7 @@ def test_onnx_runtimes_optimizer_is_told_from_the_exporter(ort):
         return centred / spread * torch.arange(1.0, 5) + torch.arange(4.0)
 
     outcome = ort(Lambda(normalize), inputs={"x": ("n", 4)})
-    assert (outcome.tool, outcome.stage) == (Tool.ONNXRUNTIME_OPTIMIZER, Stage.VALUES)
+    assert (outcome.tool, outcome.stage) == ("onnxruntime-optimizer", Stage.VALUES)
     settings = {"onnxruntime": outcome.fixed_by_settings}
     assert ort(Lambda(normalize), inputs={"x": ("n", 4)}, settings=settings).status is Status.PASSED
 

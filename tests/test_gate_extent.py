@@ -194,7 +194,7 @@ LAYERS = {
 def test_multiply_adds(check, name):
     layer, count = LAYERS[name]
     given = {"inputs": {"x": (2, 4, 10)}, "examples": 2, "targets": "onnxruntime"}
-    result = check(layer, {"baseline": Baseline(1)}, **given)
+    result = check(layer, baseline=Baseline(1), **given)
     assert result.entry["cost"]["multiply_adds"] == count
 
 

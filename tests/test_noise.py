@@ -94,7 +94,7 @@ def noise_of(request, check, shared_toolchain, tmp_path):
         path, example = tmp_path / "m.onnx", (torch.tensor(arrays["x"]),)
         torch.onnx.export(model, example, path, input_names=["x"], opset_version=17, dynamo=False)
         job = Job(shared_toolchain, Cell("cell", None, None, "cpu", tmp_path), FileArguments())
-        with subject.from_file(job, path, job.arguments) as made:
+        with subject.of(job, path) as made:
             return measure(made.oracle.reference, arrays)
 
     return noise_of

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from pytest_convert.backends.paddle.repairs import REPAIRS
 from pytest_convert.backends.session import Session
 from pytest_convert.graph import Graph
-from pytest_convert.targets import BUILT_IN, Artifact
+from pytest_convert.targets import Artifact
 
 SEEDED = settings(derandomize=True, max_examples=20, deadline=None, database=None)
 node = onnx.helper.make_node
@@ -27,7 +27,7 @@ def unchanged_by(shared_toolchain, tmp_path_factory):
     def run(model, x):
         artifact = Artifact(Graph.save(model, path).path)
         with Session(
-            BUILT_IN["onnxruntime"](shared_toolchain), artifact, "cpu", {"optimization": "none"}
+            shared_toolchain.target("onnxruntime"), artifact, "cpu", {"optimization": "none"}
         ) as session:
             return session.run({"x": x})
 

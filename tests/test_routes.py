@@ -16,12 +16,12 @@ from pytest_convert.backends.paddle.lite import PaddleLite
 from pytest_convert.core.errors import SetupError
 from pytest_convert.engine import subject
 from pytest_convert.graph import Graph
-from pytest_convert.targets import BUILT_IN
 from tests import faults
 from tests.engine import Lambda
 
 ROWS = {"inputs": {"x": ("n", 768)}, "examples": 6}
 LITE = os.environ.get("LITE_PYTHON")
+WITH_LITE = {"backend_options": {"lite-python": LITE}}
 EXAMPLE = Path(__file__).parents[1] / "docs/examples/onnx_reference.py"
 
 
@@ -38,9 +38,9 @@ def test_onnxsim_is_blamed_when_it_freezes_a_dim(check, ort, monkeypatch):
     assert check(net(), simplify=True, **ROWS).ok
     simplify = subject.simplify
 
-    def freezing(job, graph):
-        faults.frozen_batch(model := simplify(job, graph).editable())
-        return Graph.save(model, job.scratch())
+    def freezing(host, graph, output):
+        faults.frozen_batch(model := simplify(host, graph, output).editable())
+        return Graph.save(model, output.with_name("frozen.onnx"))
 
     monkeypatch.setattr(subject, "simplify", freezing)
     outcome = ort(net(), simplify=True, **ROWS)
@@ -88,7 +88,7 @@ def test_dygraph_checks_values_and_gradients(check, monkeypatch):
 
     faults.in_conversion(monkeypatch, faults.wrong_weight)
     outcome = only(check(net(), **given))
-    assert (outcome.stage, outcome.tool) == (Stage.VALUES, Tool.X2PADDLE)
+    assert (outcome.stage, outcome.tool) == (Stage.VALUES, "x2paddle")
 
 
 def test_dygraph_says_which_parameters_the_export_folded(check):
@@ -104,12 +104,12 @@ def test_dygraph_says_which_parameters_the_export_folded(check):
 def test_pytorch2paddle_is_caught_freezing_an_rnn(check):
     assert check(Dense(), targets="pytorch2paddle", **ROWS).ok
     outcome = only(check(torch.nn.GRU(3, 4), targets="pytorch2paddle", inputs={"x": (2, "n", 3)}))
-    assert (outcome.tool, outcome.sizes) == (Tool.PYTORCH2PADDLE, {"n": 1})
+    assert (outcome.tool, outcome.sizes) == ("pytorch2paddle", {"n": 1})
 
 
 @pytest.mark.skipif(not LITE, reason="needs Paddle-Lite: run `make routes`")
 def test_paddle_lite(check, monkeypatch):
-    result = check(net(), {"lite_python": LITE}, opset=11, targets="paddle-lite", **ROWS)
+    result = check(net(), WITH_LITE, opset=11, targets="paddle-lite", **ROWS)
     assert (result.ok, (result.artifacts["paddle-lite"] / "model.nb").exists()) == (True, True)
 
     prepare = PaddleLite.prepare
@@ -119,16 +119,21 @@ def test_paddle_lite(check, monkeypatch):
         return prepare(self, Graph.save(model, folder.with_name("damaged.onnx")), folder, repairs)
 
     monkeypatch.setattr(PaddleLite, "prepare", damaged)
-    outcome = only(check(net(), {"lite_python": LITE}, opset=11, targets="paddle-lite", **ROWS))
-    assert (outcome.stage, outcome.tool) == (Stage.VALUES, Tool.PADDLE_LITE)
+    outcome = only(check(net(), WITH_LITE, opset=11, targets="paddle-lite", **ROWS))
+    assert (outcome.stage, outcome.tool) == (Stage.VALUES, "paddle-lite")
 
 
 def test_a_route_without_its_package_says_what_to_install(check, shared_toolchain, monkeypatch):
-    monkeypatch.setattr(shared_toolchain, "installed", lambda *_: {"onnxruntime": "1"})
+    everything = shared_toolchain.pool.installed
+
+    def installed(python, questions):
+        return everything(python, [q for q in questions if q not in ("onnxsim", "paddlelite")])
+
+    monkeypatch.setattr(shared_toolchain.pool, "installed", installed)
     with pytest.raises(SetupError, match="pip install onnxsim"):
         check(net(), simplify=True, **ROWS)
     with pytest.raises(SetupError, match=r"Install paddlelite.*--convert-lite-python"):
-        BUILT_IN["paddle-lite"](shared_toolchain).require_installed()
+        shared_toolchain.target("paddle-lite").require_installed()
 
 
 def test_kept_files_serve_other_languages_and_only_a_pass_gets_a_manifest(

@@ -29,7 +29,7 @@ def judge(request, shared_toolchain, tmp_path):
         torch.onnx.export(Lambda(function), example, path, input_names=list(sample), dynamo=False)
         arguments = FileArguments(samples=[sample])
         job = Job(shared_toolchain, Cell("cell", None, None, "cpu", tmp_path), arguments)
-        with subject.from_file(job, path, arguments) as made:
+        with subject.of(job, path) as made:
             return made.oracle.expected(made.oracle.signature.example).judge(outputs)
 
     return judge

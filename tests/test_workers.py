@@ -14,9 +14,10 @@ import pytest
 
 from pytest_convert import Status
 from pytest_convert.backends.session import Session
-from pytest_convert.engine.toolchain import Options, Toolchain
-from pytest_convert.targets import Artifact, OnnxRuntime
-from pytest_convert.workers.client import Worker
+from pytest_convert.core.config import Config
+from pytest_convert.engine.toolchain import Toolchain
+from pytest_convert.targets import Artifact
+from pytest_convert.workers.worker import Worker
 from tests.cases import CASES
 from tests.conftest import ORT
 from tests.test_onnx_files import write
@@ -129,8 +130,8 @@ def test_onnx_runtime_killed_at_any_step_fails_its_own_cell(project, monkeypatch
 @pytest.fixture
 def sessions(tmp_path):
     """Makes sessions of one small model, with a fork server of their own."""
-    with contextlib.closing(Toolchain(Options())) as toolchain:
-        target, artifact = OnnxRuntime(toolchain), Artifact(write(tmp_path / "m.onnx"))
+    with contextlib.closing(Toolchain(Config())) as toolchain:
+        target, artifact = toolchain.target("onnxruntime"), Artifact(write(tmp_path / "m.onnx"))
         yield lambda: Session(target, artifact, "cpu", {})
 
 
@@ -157,7 +158,7 @@ def test_a_first_run_gets_longer_for_a_model_that_was_slow_to_load(sessions, mon
 def test_a_killed_fork_server_harms_no_session(sessions):
     with sessions() as old, sessions() as new:
         assert rows(old, 1) == 1
-        server = old.target.server()._process
+        server = old.target.launcher()._process
         server.kill()
         server.wait()
         assert (rows(old, 2), rows(new, 3)) == (2, 3)

@@ -13,7 +13,8 @@ from unittest import mock
 
 from benchmarks.speed.timing import ROUNDS
 from pytest_convert.backends.paddle import conversion
-from pytest_convert.engine.toolchain import Options, Toolchain
+from pytest_convert.core.config import Config
+from pytest_convert.engine.toolchain import Toolchain
 
 
 def pairs() -> Iterator[tuple[str, Any, dict[str, Any], dict[str, Any]]]:
@@ -53,7 +54,7 @@ def timed(
 
 def failure(folder: Path) -> None:
     """Start-up is left out, and the first round only fills the cache."""
-    with contextlib.closing(Toolchain(Options(cache=folder))) as toolchain:
+    with contextlib.closing(Toolchain(Config(cache=folder))) as toolchain:
         for name, model, given, cure in pairs():
             rounds = [
                 (

@@ -73,9 +73,15 @@ def _check(harness: Harness, sound: Conversion, past: str, seed: int) -> list[Ve
     def run(graph: onnx.ModelProto, baseline: Baseline, update: bool = False) -> Result:
         conversion = replace(sound, path=sound.path.with_name("gated.onnx"))
         onnx.save(_with_past(graph, past, sound.dtype, count), conversion.path)
-        options = {"seed": seed, "baseline": baseline, "update_baseline": update}
+        options = {"seed": seed, "update_baseline": update}
         return harness.check(
-            conversion, "file+module", [TARGET], options, settings=SETTINGS, id="gated"
+            conversion,
+            "file+module",
+            [TARGET],
+            options,
+            settings=SETTINGS,
+            baseline=baseline,
+            id="gated",
         )
 
     entry = StoredResult.from_json(run(onnx.load(sound.path), Baseline(seed), update=True).entry)

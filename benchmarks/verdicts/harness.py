@@ -13,8 +13,9 @@ from typing import Any
 from torch import nn
 
 from benchmarks.verdicts.model import Model
+from pytest_convert.core.config import Config
 from pytest_convert.core.results import Outcome, Result
-from pytest_convert.engine.toolchain import Options, Toolchain
+from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.targets import Target
 from tests import engine
 
@@ -59,7 +60,7 @@ def replay_options(failure: Outcome) -> dict[str, Any]:
 class Harness:
     def __init__(self, cache: Path) -> None:
         self.cache = cache
-        self._options = Options(cache=cache / "conversions", diagnosis=False)
+        self._options = Config(cache=cache / "conversions", diagnosis=False)
         self.toolchain = Toolchain(self._options)
         for target in (SequentialTarget, WinogradTarget):
             self.toolchain.targets[target.name] = target
@@ -73,7 +74,7 @@ class Harness:
         **given: Any,
     ) -> Result:
         """Run one cell. `options` are the run's, and `given` are arguments of the fixture."""
-        self.toolchain.options = replace(self._options, targets=tuple(targets), **options)
+        self.toolchain.config = replace(self._options, targets=tuple(targets), **options)
         model = conversion.model
         given = {
             **model.domain.declared(conversion.dtype),

@@ -1,17 +1,18 @@
-"""Proving that CUDA works, since both runtimes fall back to the CPU without a word."""
+"""Proving that CUDA works, since runtimes fall back to the CPU without a word."""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import subprocess
 from collections.abc import Iterable, Sequence
 
+from pytest_convert.backends.target import Target
 from pytest_convert.core.errors import SetupError, StageError
 from pytest_convert.core.results import Stage
-from pytest_convert.targets import Target
-from pytest_convert.workers.client import RemoteError
-from pytest_convert.workers.libraries import with_complaints
+from pytest_convert.workers.log import with_complaints
+from pytest_convert.workers.worker import RemoteError
 
 
 def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
@@ -27,19 +28,13 @@ def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
 
 
 def _probe(target: Target) -> None:
-    with contextlib.closing(target.server("cuda").fork()) as worker:
-        patience = target.toolchain.options.patience
+    with contextlib.closing(target.launcher("cuda").worker()) as worker:
+        call = functools.partial(worker.call, Stage.LOAD, target.host.slow_timeout)
         try:
-            if clashing := worker.call(
-                Stage.LOAD, patience, "pytest_convert.backends.cudnn:clashing"
-            ):
+            is_python = target.command() is None
+            if is_python and (clashing := call("pytest_convert.backends.cudnn:clashing")):
                 raise SetupError(_clash(target.python, clashing))
-            worker.call(
-                Stage.LOAD,
-                patience,
-                "pytest_convert.backends.serve:probe_cuda",
-                runtime=target.runtime,
-            )
+            call("pytest_convert.backends.serve:probe_cuda", runtime=target.runtime)
         except RemoteError as error:
             cause = target.explain(*error.chain[0])
             raise SetupError(with_complaints(cause, error.log)) from None

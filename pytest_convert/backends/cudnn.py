@@ -6,10 +6,11 @@ import re
 from collections import defaultdict
 from importlib import metadata
 
-from pytest_convert.backends.runner import Buffers, Reply
+from pytest_convert.core.arrays import Array
+from pytest_convert.workers.calls import Reply
 
 
-def clashing(_: Buffers) -> Reply:
+def clashing(_: list[Array]) -> Reply:
     """The cuDNN packages that share a folder, and have so overwritten each other."""
     folders: dict[str, set[str]] = defaultdict(set)
     for package in metadata.distributions():

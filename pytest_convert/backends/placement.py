@@ -1,8 +1,8 @@
-"""Where the ops of a pass on CUDA ran. A session on the GPU may leave any of them to the CPU.
+"""Where the ops of a pass on an accelerator ran. Its runtime may leave any of them to the CPU.
 
 The artifact is loaded again under its runtime's watch, so that watching cannot change a verdict.
 Its ops are ranked by how much they matter: computing ranks above moving values about, and within
-each, large tensors rank above small ones. Some op of the highest rank must have run on the GPU.
+each, large tensors rank above small ones. Some op of the highest rank must have run there.
 Shape arithmetic ranks lowest, so it neither earns a pass nor counts as a fallback.
 """
 
@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterable, Mapping
 
+from pytest_convert.backends.host import Accelerator
 from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.session import Session
 from pytest_convert.core.arrays import Arrays
@@ -19,12 +20,13 @@ from pytest_convert.core.results import Placement
 from pytest_convert.graph import Graph, surgery
 
 _PASS_THROUGH = ("Identity", "Dropout")
-_ADVICE = 'Keep this test to the CPU with @pytest.mark.convert_devices("cpu")'
 
 
-def prove(passed: Session, inputs: Iterable[Arrays], graph: Graph | None) -> Placement | None:
+def prove(
+    passed: Session, wanted: Accelerator, inputs: Iterable[Arrays], graph: Graph | None
+) -> Placement | None:
     """None for a runtime that cannot tell. Raises a usage error, which no marker absorbs."""
-    title, records = passed.target.title, _watch(passed, inputs)
+    title, records = passed.target.title, _watch(passed, wanted, inputs)
     if records is None:
         return None
     on_data = _nodes_on_data(graph) if graph else {}
@@ -35,11 +37,13 @@ def prove(passed: Session, inputs: Iterable[Arrays], graph: Graph | None) -> Pla
         on_gpu=_types(record for record in working if record.on_gpu and record not in sizing),
         fell_back=_types(on_cpu - sizing),
         shape_arithmetic=_types(on_cpu & sizing),
+        accelerator=wanted.title,
+        fallback=wanted.fallback,
     )
     if graph is not None and not _has_work(graph):
         return placement
     if not records:
-        raise UsageError(f"{title} reported no op, so nothing shows that it used the GPU")
+        raise UsageError(f"{title} reported no op, so nothing shows that it used {wanted.title}")
 
     def rank(record: OpRecord) -> tuple[bool, bool, bool]:
         return record not in sizing, record.role == "compute", not record.small
@@ -48,25 +52,26 @@ def prove(passed: Session, inputs: Iterable[Arrays], graph: Graph | None) -> Pla
     main = [record for record in working if rank(record) == highest]
     if main and not any(record.on_gpu for record in main):
         raise UsageError(
-            f"{title} did no real work on the GPU: it ran {', '.join(_types(main))} on the CPU. "
-            f"Its outputs are right, but they say nothing about CUDA. {_ADVICE}, "
-            "or use an opset, dtype or op that it has CUDA kernels for"
+            f"{title} did no real work on {wanted.title}: it ran {', '.join(_types(main))} on "
+            f"{wanted.fallback}. Its outputs are right, but they say nothing about {wanted.name}. "
+            f"{wanted.advice}, or use an opset, dtype or op that it has {wanted.name} kernels for"
         )
     return placement
 
 
-def _watch(passed: Session, inputs: Iterable[Arrays]) -> list[OpRecord] | None:
+def _watch(passed: Session, wanted: Accelerator, inputs: Iterable[Arrays]) -> list[OpRecord] | None:
     target, records = passed.target, []
-    server = target.server("cuda", target.watching)
+    launcher = target.launcher(passed.device, target.watching)
     with contextlib.closing(
-        Session(target, passed.artifact, "cuda", passed.settings, server)
+        Session(target, passed.artifact, passed.device, passed.settings, launcher)
     ) as session:
         for arrays in inputs:
             try:
                 told = session.watch(arrays)
             except StageError as error:
                 raise UsageError(
-                    f"{target.title} cannot show that it used the GPU: {error.cause}. {_ADVICE}"
+                    f"{target.title} cannot show that it used {wanted.title}: {error.cause}. "
+                    f"{wanted.advice}"
                 ) from None
             if told is None:
                 return None

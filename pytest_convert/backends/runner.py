@@ -1,29 +1,32 @@
-"""Code that runs in workers, perhaps under another interpreter that has no torch.
+"""What a target's runtime class must be. It lives in a worker, which may have no torch."""
 
-Each function that pytest calls takes arrays and JSON arguments, and returns a `Reply`.
-"""
+from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
-from numpy.typing import NDArray
-
-Buffers = list[NDArray[Any]]
-Feeds = dict[str, NDArray[Any]]
-Reply = tuple[Any, Buffers]
+from pytest_convert.core.arrays import Array, Arrays
 
 
 class Runtime(Protocol):
     """A loaded model. Its class is called with a path, a device and a dict of settings.
 
-    If its outputs have names, it may list them as `outputs`. If it runs on CUDA, it may have
-    `watch(feeds)`, which runs that input and returns an `OpRecord` for each op.
+    It may also have these:
+
+    - `outputs`: the names of its outputs, if they may come in another order than the graph's.
+    - `used`: settings that it chose for itself, for the reports.
+    - `probe_cuda()`, on the class: raises `NoDevice` unless CUDA works.
+    - `watch(feeds)`: runs that input, and returns an `OpRecord` for each op.
     """
 
     inputs: Sequence[str]
 
-    def run(self, feeds: Feeds) -> Sequence[NDArray[Any]]: ...
+    def run(self, feeds: Arrays) -> Sequence[Array]: ...
 
 
 class NoDevice(Exception):
     """The runtime cannot use the GPU, and would fall back to the CPU without a word."""
+
+
+class BadSetting(Exception):
+    """The runtime cannot do what the test's settings ask, which is no fault of the model."""

@@ -1,4 +1,4 @@
-"""The life of one runtime in one worker: load, run, unload."""
+"""The calls that a Python worker answers for a target: convert, or load, run and unload."""
 
 from __future__ import annotations
 
@@ -6,17 +6,34 @@ import pkgutil
 import runpy
 from typing import Any
 
-from pytest_convert.backends.runner import Buffers, NoDevice, Reply, Runtime
+from pytest_convert.backends.runner import NoDevice, Runtime
+from pytest_convert.core.arrays import Array
+from pytest_convert.workers.calls import Reply
 
 _loaded: list[Runtime] = []
 
 
-def _resolve(runtime: str) -> Any:
-    file, _, name = runtime.rpartition(":")
-    return runpy.run_path(file)[name] if file.endswith(".py") else pkgutil.resolve_name(runtime)
+def _resolve(path: str) -> Any:
+    file, _, name = path.rpartition(":")
+    if file.endswith(".py"):
+        return runpy.run_path(file)[name]
+    return pkgutil.resolve_name(path)
 
 
-def probe_cuda(_: Buffers, runtime: str) -> Reply:
+def convert(
+    _: list[Array],
+    converter: str,
+    path: str,
+    folder: str,
+    ranges: dict[str, Any],
+    device: str,
+    settings: dict[str, Any],
+) -> Reply:
+    made = _resolve(converter)(path, folder, ranges, device, settings)
+    return None if made is None else str(made), []
+
+
+def probe_cuda(_: list[Array], runtime: str) -> Reply:
     probe = getattr(_resolve(runtime), "probe_cuda", None)
     if probe is None:
         raise NoDevice("it runs on the CPU only")
@@ -24,30 +41,31 @@ def probe_cuda(_: Buffers, runtime: str) -> Reply:
     return None, []
 
 
-def load(_: Buffers, runtime: str, path: str, device: str, settings: dict[str, Any]) -> Reply:
+def load(_: list[Array], runtime: str, path: str, device: str, settings: dict[str, Any]) -> Reply:
     _loaded.append(_resolve(runtime)(path, device, settings))
-    outputs = getattr(_loaded[0], "outputs", ())
-    return {"inputs": list(_loaded[0].inputs), "outputs": list(outputs)}, []
+    model = _loaded[0]
+    outputs, used = getattr(model, "outputs", ()), getattr(model, "used", {})
+    return {"inputs": list(model.inputs), "outputs": list(outputs), "used": used}, []
 
 
-def run(arrays: Buffers, names: list[str]) -> Reply:
+def run(arrays: list[Array], names: list[str]) -> Reply:
     outputs = _loaded[0].run(dict(zip(names, arrays, strict=True)))
     if not all(hasattr(output, "dtype") and output.dtype.kind in "biuf" for output in outputs):
         raise TypeError("an output is not a tensor of numbers")
     return None, list(outputs)
 
 
-def ask(arrays: Buffers, names: list[str], method: str) -> Reply:
+def ask(arrays: list[Array], names: list[str], method: str) -> Reply:
     return getattr(_loaded[0], method)(dict(zip(names, arrays, strict=True))), []
 
 
-def watch(arrays: Buffers, names: list[str]) -> Reply:
+def watch(arrays: list[Array], names: list[str]) -> Reply:
     if not hasattr(_loaded[0], "watch"):
         return None, []
     records = _loaded[0].watch(dict(zip(names, arrays, strict=True)))
     return [vars(record) for record in dict.fromkeys(records)], []
 
 
-def unload(_: Buffers) -> Reply:
+def unload(_: list[Array]) -> Reply:
     _loaded.clear()
     return None, []

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pytest_convert.backends.artifact import Artifact, Settings
 from pytest_convert.backends.op_record import OpRecord
-from pytest_convert.backends.target import Artifact, Settings, Target
+from pytest_convert.backends.target import Target
 from pytest_convert.core import naming
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Placement, Stage
-from pytest_convert.workers.client import ForkServer, RemoteError, Worker
+from pytest_convert.workers.worker import Launcher, RemoteError, Worker
 
 if TYPE_CHECKING:
     from pytest_convert.core.arrays import Array, Arrays
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 _PLANNING = 50
 """A first run may take this many times as long as the load did, on top of its own limit.
 
-Paddle plans a graph's execution in its first run, and takes minutes over a deep one.
+A runtime may plan a graph's execution in its first run, and take minutes over a deep one.
 """
 
 
@@ -39,14 +40,16 @@ class Session:
         artifact: Artifact,
         device: str,
         settings: Settings,
-        server: ForkServer | None = None,
+        launcher: Launcher | None = None,
     ) -> None:
         self.target, self.artifact, self.device = target, artifact, device
         self.settings = {**artifact.settings, **settings}
         self.placement: Placement | None = None
-        """Where its ops ran, once it has passed on CUDA."""
-        self._server = server or target.server(device)
-        self._options = target.toolchain.options
+        """Where its ops ran, once it has passed on an accelerator."""
+        self.used: Settings = {}
+        """What its runtime says that it ran with, once it has loaded."""
+        self._launcher = launcher or target.launcher(device)
+        self._host = target.host
         self._worker: Worker | None = None
         self._inputs: list[str] | None = None
         self._order: list[int] = []
@@ -68,15 +71,15 @@ class Session:
         if self._running:  # Its answer would be taken for the next input's.
             self.close()
         if not self.loaded:
-            self._worker, self._inputs = self._server.fork(), None
+            self._worker, self._inputs = self._launcher.worker(), None
             self._started = time.monotonic()
             self._worker.send(
                 Stage.LOAD,
-                self._options.patience,
+                self._host.slow_timeout,
                 "pytest_convert.backends.serve:load",
                 (),
                 runtime=self.target.runtime,
-                path=str(self.artifact.path),
+                path=str(self.artifact.path.absolute()),
                 device=self.device,
                 settings=dict(self.settings),
             )
@@ -97,14 +100,15 @@ class Session:
                 self.close()
                 raise
             self._inputs = list(names["inputs"])
-            self._order = _in_order(self.artifact.outputs, names["outputs"])
+            self._order = _in_order(self.artifact.outputs, names.get("outputs", ()))
+            self.used = dict(names.get("used", {}))
             loading = time.monotonic() - self._started
-            self._first_run = min(_PLANNING * loading, self._options.patience)
+            self._first_run = min(_PLANNING * loading, self._host.slow_timeout)
         return self._worker, self._inputs
 
-    def submit(self, arrays: Arrays, limit: float | None = None) -> None:
+    def submit(self, arrays: Arrays, timeout: float | None = None) -> None:
         """Start a run."""
-        self._send("pytest_convert.backends.serve:run", arrays, limit)
+        self._send("pytest_convert.backends.serve:run", arrays, timeout)
 
     def ask(self, method: str, arrays: Arrays) -> Any:
         """Call another method of the runtime on an input, for a JSON answer."""
@@ -117,17 +121,17 @@ class Session:
         told = self._receive()[0]
         return None if told is None else [OpRecord(**record) for record in told]
 
-    def _send(self, function: str, arrays: Arrays, limit: float | None, **more: str) -> None:
+    def _send(self, function: str, arrays: Arrays, timeout: float | None, **more: str) -> None:
         worker, inputs = self._load()
         # A tool may drop an input that the graph never reads, but may not want a new one.
         names = [self.artifact.renamed.get(name, name) for name in inputs]
         if strangers := [name for name in names if name not in arrays]:
             cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
             raise StageError(Stage.LOAD, cause)
-        limit = self._options.timeout or (limit or self._options.patience) + self._first_run
+        timeout = self._host.timeout or (timeout or self._host.slow_timeout) + self._first_run
         self._first_run = 0.0
         self._running = True
-        worker.send(Stage.RUN, limit, function, [arrays[n] for n in names], names=inputs, **more)
+        worker.send(Stage.RUN, timeout, function, [arrays[n] for n in names], names=inputs, **more)
 
     def collect(self) -> list[Array]:
         outputs = self._receive()[1]
@@ -141,17 +145,17 @@ class Session:
         with self._explained(Stage.RUN):
             return self._worker.receive(Stage.RUN)
 
-    def run(self, arrays: Arrays, limit: float | None = None) -> list[Array]:
-        self.submit(arrays, limit)
+    def run(self, arrays: Arrays, timeout: float | None = None) -> list[Array]:
+        self.submit(arrays, timeout)
         return self.collect()
 
-    def unload(self, limit: float) -> None:
+    def unload(self, timeout: float) -> None:
         """Free the model. A runtime that has corrupted its heap may crash only now."""
         if self._worker is not None and self.loaded and not self._running:
             with self._explained(Stage.RUN):
                 self._worker.call(
                     Stage.RUN,
-                    self._options.timeout or limit,
+                    self._host.timeout or timeout,
                     "pytest_convert.backends.serve:unload",
                 )
         self.close()
@@ -166,4 +170,4 @@ class Session:
         try:
             yield
         except RemoteError as error:
-            raise StageError(stage, self.target.explain(*error.chain[0])) from None
+            raise self.target.failure(stage, error) from None

@@ -1,113 +1,175 @@
-"""What a target is: a way to prepare a model, and a runtime to load it in."""
+"""The protocol between the engine and a backend. docs/extending.md is its manual.
+
+A target is one way to ship a model: an optional converter, and a runtime. Only its name, its title
+and its runtime must be given. This module is imported before the frameworks are, so that the
+workers can start early, and so it imports them only where it needs them.
+"""
 
 from __future__ import annotations
 
+import contextlib
+import shutil
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from pytest_convert.core.errors import SetupError, UsageError, one_line, require_known
-from pytest_convert.core.results import Tool
+from pytest_convert.backends.artifact import Artifact, Note, Settings
+from pytest_convert.backends.fault import Fault
+from pytest_convert.backends.host import Accelerator, Deployment, Host, Package
+from pytest_convert.backends.repair import Repair
+from pytest_convert.core import phrases
+from pytest_convert.core.errors import SetupError, StageError, UsageError, one_line, require_known
+from pytest_convert.core.results import ErrorKind, Stage
 
 if TYPE_CHECKING:
-    from pytest_convert.backends.session import Session
-    from pytest_convert.engine.subject import Subject
-    from pytest_convert.engine.toolchain import Toolchain
+    from pytest_convert.core.arrays import Arrays
     from pytest_convert.graph import Graph
-    from pytest_convert.workers.client import ForkServer
+    from pytest_convert.workers.worker import Launcher, RemoteError
 
-Settings = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Artifact:
-    """What a runtime loads."""
-
-    path: Path
-    renamed: Mapping[str, str] = field(default_factory=dict)
-    """The runtime's name for an input, to the declared name, where the two differ."""
-    repairs: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-    settings: Settings = field(default_factory=dict)
-    """What a repair needs the runtime to be set to."""
-    outputs: Sequence[str] = ()
-    """The graph's output names. Where the runtime has them too, they decide the order."""
+_ON_THE_CPU = Deployment()
 
 
 class Target:
     name: ClassVar[str]
     title: ClassVar[str]
-    runtime: ClassVar[str]
-    """`module:Class` or `file.py:Class`, a `remote.Runtime`. Only a worker imports it."""
-    packages: ClassVar[Sequence[str]] = ()
+
+    def __init__(self, host: Host, deployment: Deployment = _ON_THE_CPU) -> None:
+        self.host, self.deployment = host, deployment
+
+    # Its packages, and where they run.
+
+    packages: ClassVar[Sequence[str | Package]] = ()
+    """Those that it needs. Reports and baselines record their versions."""
+    installation: ClassVar[phrases.Message] = ("Install what is missing",)
+    python_option: ClassVar[str | None] = None
+    """The option that names the interpreter which has those packages."""
     preload: ClassVar[Sequence[str]] = ()
     """Modules that are imported once, before the workers fork."""
-    settings: ClassVar[Mapping[str, type | Sequence[str]]] = {}
-    """Each setting's type, or its choices."""
-    relaxations: ClassVar[Sequence[Settings]] = ()
-    """Settings that turn optimizations off, narrowest first."""
-    tool: ClassVar[Tool | None] = None
-    optimizer: ClassVar[Tool | None] = None
-    kernels: ClassVar[Tool | None] = None
-    """The tool that runs its ops, which a fault on one device alone belongs to."""
-    converts: ClassVar[bool] = False
-    """Whether it takes the graph through X2Paddle, so that repairs apply."""
-    reads_onnx: ClassVar[bool] = True
-    follows: ClassVar[str | None] = None
-    """A target that runs the same conversion. If that fails too, the fault is not this one's."""
-    watching: ClassVar[Mapping[str, str]] = {}
-    """Environment variables that its runtime needs to tell where each op ran."""
-
-    def __init__(self, toolchain: Toolchain) -> None:
-        self.toolchain = toolchain
 
     @property
     def python(self) -> str:
-        return sys.executable
+        return self.host.options.get(self.python_option or "", sys.executable)
 
-    def server(
+    @classmethod
+    def package_names(cls) -> list[str]:
+        return [Package.of(each).name for each in cls.packages]
+
+    def versions(self) -> dict[str, str]:
+        """Of those of its packages that are installed."""
+        return self.host.versions(self.python, self.packages)
+
+    def require_installed(self) -> None:
+        installed = self.versions()
+        if missing := [name for name in self.package_names() if name not in installed]:
+            raise SetupError(
+                f"target {self.name} needs {' and '.join(missing)} in {self.python}. ",
+                *self.installation,
+                ", or leave the target out with ",
+                phrases.option("targets"),
+            )
+
+    def command(self) -> Sequence[str] | None:
+        """A program that speaks the wire format, to be its worker in place of Python."""
+        return None
+
+    def launcher(
         self, device: str = "cpu", environment: Mapping[str, str] | None = None
-    ) -> ForkServer:
-        return self.toolchain.server(self.python, self.preload, device, environment)
+    ) -> Launcher:
+        if (command := self.command()) is not None:
+            return self.host.command(command, device, environment)
+        return self.host.python(self.python, self.preload, device, environment)
 
     def warm_up(self) -> None:
         """Start importing its libraries in the background."""
-        self.server().start()
+        self.launcher().start()
+
+    # Its converter, and the faults that it knows.
+
+    converter: ClassVar[str | None] = None
+    """`module:function` or `file.py:function`. Only a worker imports it."""
+    repairs: ClassVar[Mapping[str, Repair]] = {}
+    reads_onnx: ClassVar[bool] = True
+
+    @property
+    def converts(self) -> bool:
+        return self.converter is not None
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""
-        return Artifact(graph.path)
+        from pytest_convert.backends import conversion
 
-    def prepare_module(self, subject: Subject, folder: Path) -> Artifact:
-        """Takes the place of `prepare` in a target that does not read ONNX."""
+        allowed = [self.repairs[name] for name in repairs]
+        path = folder.with_name("rewritten") / "model.onnx"
+        repaired, applied = conversion.rewritten(graph, allowed, path)
+        if self.converter is None:
+            return Artifact(repaired.path, repairs=tuple(applied), outputs=graph.output_names)
+
+        def convert() -> Artifact:
+            made = self._convert(repaired, folder)
+            return Artifact(made, repairs=tuple(applied), outputs=graph.output_names)
+
+        code = conversion.code_digest(self.host, self.python, self.converter)
+        tools = [self.name, self.converter, code, self.python, self.versions()]
+        shaped_by = [*tools, applied, graph.output_names, vars(self.deployment)]
+        try:
+            return conversion.cached(self.host, repaired, shaped_by, folder, convert)
+        except StageError as error:
+            error.repairs = tuple(applied)
+            raise
+
+    def _convert(self, graph: Graph, folder: Path) -> Path:
+        from pytest_convert.workers.worker import RemoteError
+
+        folder.mkdir(parents=True)
+        with contextlib.closing(self.launcher(self.deployment.device).worker()) as worker:
+            try:
+                made = worker.call(
+                    Stage.CONVERT,
+                    self.host.slow_timeout,
+                    "pytest_convert.backends.serve:convert",
+                    converter=self.converter,
+                    path=str(graph.path.absolute()),
+                    folder=str(folder),
+                    **vars(self.deployment),
+                )
+            except RemoteError as error:
+                raise self.failure(Stage.CONVERT, error) from None
+        if not made or (folder / made).parent != folder or not (folder / made).exists():
+            cause = f"the converter returned {made!r}, which it did not write in its folder"
+            raise StageError(Stage.CONVERT, cause, ErrorKind.GAVE_UP)
+        return folder / str(made)
+
+    def prepare_trace(
+        self, save: Callable[[Path], None], example: Arrays, folder: Path
+    ) -> Artifact:
+        """Takes the place of `prepare` without `reads_onnx`. `save` writes TorchScript."""
         raise NotImplementedError
-
-    def audit(self, session: Session, subject: Subject) -> list[str]:
-        """A further check, once the outputs agree. Returns notes, or raises `StageError`."""
-        return []
 
     def adopt(self, graph: Graph, path: Path) -> Artifact:
         """Take up what the user's own pipeline made of `graph`."""
+        if self.converter is None:
+            raise UsageError(f"`artifacts` names {self.name}, which takes no model of yours")
         if not path.exists():
             raise UsageError(f"`artifacts` names {path}, which does not exist")
         return Artifact(path, outputs=graph.output_names)
 
-    def explain(self, kind: str, message: str) -> str:
-        """The part of a runtime's error that says what went wrong."""
-        return one_line(f"{kind}: {message}")
+    @classmethod
+    def files_of(cls, folder: Path, model: str | None) -> set[str]:
+        """The files of a kept model, where a folder has lost its record of them.
 
-    def require_installed(self) -> None:
-        installed = self.toolchain.installed(self.python)
-        if missing := [name for name in self.packages if name not in installed]:
-            raise SetupError(
-                f"target {self.name} needs {' and '.join(missing)} in {self.python}. "
-                f"{self.installation_advice()}, or leave the target out with --convert-targets"
-            )
+        `model` is what the folder's manifest names, or None in a folder that has none.
+        """
+        return set()
 
-    def installation_advice(self) -> str:
-        return "Install this package's `cpu` extra"
+    # Its runtime, and its settings.
+
+    runtime: ClassVar[str] = ""
+    """`module:Class` or `file.py:Class`, a `runner.Runtime`. Only a worker imports it."""
+    settings: ClassVar[Mapping[str, type | Sequence[str]]] = {}
+    """Each setting's type, or its choices."""
+    watching: ClassVar[Mapping[str, str]] = {}
+    """Environment variables that its runtime needs to tell where each op ran."""
 
     def check_settings(self, settings: Settings) -> None:
         require_known(f"setting of {self.name}", settings, self.settings)
@@ -117,3 +179,91 @@ class Target:
                 require_known(f"value of {name}", [value], allowed)
             elif not isinstance(value, allowed):
                 raise UsageError(f"setting {name!r} must be a {allowed.__name__}, not {value!r}")
+
+    @property
+    def accelerator(self) -> Accelerator | None:
+        """What this cell's work must be shown to have run on, if not the plain CPU."""
+        return Accelerator() if self.deployment.device == "cuda" else None
+
+    def without_accelerator(self, settings: Settings) -> Settings:
+        """The settings under which the same artifact runs on the plain CPU."""
+        return settings
+
+    def audit(
+        self, graph: Graph, ask: Callable[[str], Any], trained: Callable[[], Arrays]
+    ) -> list[Note]:
+        """A further check, once the outputs agree. May raise `StageError`.
+
+        `ask` calls a method of the runtime on the example. `trained` gives the reference's
+        parameters that a backward pass reaches.
+        """
+        return []
+
+    def notes(self, used: Settings) -> list[Note]:
+        """What to say of a session, given the settings that its runtime says it used."""
+        return []
+
+    # Whom to blame, and in what words.
+
+    tool: ClassVar[str | None] = None
+    """At fault when nothing narrower is. Left out, it is the target's name."""
+    converter_tool: ClassVar[str | None] = None
+    converter_title: ClassVar[str | None] = None
+    kernels: ClassVar[str | None] = None
+    """The tool that runs its ops, which a fault on one device alone belongs to."""
+    optimizer: ClassVar[str | None] = None
+    relaxations: ClassVar[Sequence[Settings]] = ()
+    """Settings that turn optimizations off, narrowest first."""
+    follows: ClassVar[str | None] = None
+    """A target that runs the same conversion. If that fails too, the fault is not this one's."""
+    blame: ClassVar[Mapping[str, str]] = {}
+    """By tool, the end of the sentence "The fault is in"."""
+    advice: ClassVar[Mapping[str, str]] = {}
+    """By tool, what to do next when nothing cures its fault."""
+
+    def explain(self, kind: str, message: str) -> str:
+        """The part of an error that says what went wrong. `kind` is the name of its type."""
+        return one_line(f"{kind}: {message}")
+
+    def failure(self, stage: Stage, error: RemoteError) -> StageError:
+        """What its converter or runtime raised, with any kind and suspects that the text shows."""
+        return StageError(stage, self.explain(*error.chain[0]))
+
+    def write_reproducer(self, fault: Fault) -> dict[str, Any] | None:
+        """Fill the reproducer's folder. Returns what its script needs in case.json, or None.
+
+        This one runs the target's own converter and runtime.
+        """
+        if self.command() is not None or not self.reads_onnx:
+            return None
+        case: dict[str, Any] = {"runner": fault.ship_code(self.runtime, "runner.py")}
+        prepares_as_usual = type(self).prepare is Target.prepare
+        if prepares_as_usual and not fault.applied and not fault.adopted:
+            if self.converter is not None:
+                case["converter"] = fault.ship_code(self.converter, "converter.py")
+                case["ranges"] = self.deployment.ranges
+        elif fault.artifact is None:
+            return None
+        else:
+            artifact = fault.artifact()
+            case["inputs"] = artifact.names_of(fault.graph.input_names)
+            case["model"] = _ship_artifact(artifact, fault)
+        fault.ship(Path(__file__).with_name("reproduce_any.py"))
+        return {**case, "outputs": fault.graph.output_names}
+
+
+def _ship_artifact(artifact: Artifact, fault: Fault) -> str:
+    """Copy what a repair, a `prepare` or a user's pipeline made, since the script cannot."""
+    if artifact.path == fault.graph.path:
+        return "model.onnx"
+    source, copy = artifact.path, fault.folder / "converted"
+    if not fault.adopted:
+        shutil.copytree(source.parent, copy)
+    elif source.is_dir():
+        shutil.copytree(source, copy / source.name)
+    else:  # The user's folder holds other things too. A model's files share its name.
+        copy.mkdir()
+        for path in source.parent.iterdir():
+            if path.is_file() and path.name.startswith(f"{source.stem}."):
+                shutil.copyfile(path, copy / path.name)
+    return f"{copy.name}/{source.name}"

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from pytest_convert.cli import files, repairs, report, upgrade
 from pytest_convert.core.errors import UsageError
+from pytest_convert.core.phrases import FrontEnd, worded
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         status = int(arguments.run(arguments))
         sys.stdout.flush()
         return status
-    except (UsageError, OSError) as error:
+    except UsageError as error:
+        print(f"pytest-convert: {worded(error.message, FrontEnd.COMMAND)}", file=sys.stderr)
+        return 2
+    except OSError as error:
         print(f"pytest-convert: {error}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:

@@ -6,7 +6,7 @@ import argparse
 import re
 from typing import Any
 
-from pytest_convert.core import parsing
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.spec import Dim, Input
 
@@ -60,34 +60,20 @@ def _inputs(arguments: argparse.Namespace) -> dict[str, tuple[Input, str]]:
 
 
 def arguments_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    return {
-        "inputs": {name: declared for name, (declared, _) in _inputs(arguments).items()},
-        "dims": _dims(arguments),
-        "repairs": arguments.repairs and parsing.words(arguments.repairs),
-        "examples": arguments.examples and parsing.whole(arguments.examples),
-    }
+    inputs = {name: declared for name, (declared, _) in _inputs(arguments).items()}
+    return {"inputs": inputs, "dims": _dims(arguments)}
 
 
-def as_test(arguments: argparse.Namespace) -> str:
-    given = arguments_of(arguments)
-    inputs = ", ".join(f"{name!r}: {code}" for name, (_, code) in _inputs(arguments).items())
-    lines = [repr(str(arguments.model)), *[f"inputs={{{inputs}}}"] * bool(inputs)]
-    lines += [f"{name}={given[name]!r}" for name in ("dims", "repairs", "examples") if given[name]]
+def as_test(arguments: argparse.Namespace, config: Config) -> str:
+    lines, imports = [repr(str(arguments.model))], []
+    dims = _dims(arguments)
+    if dims:
+        imports.append("Dim")
+    if inputs := [f"{name!r}: {code}" for name, (_, code) in _inputs(arguments).items()]:
+        imports.append("Input")
+        lines.append(f"inputs={{{', '.join(inputs)}}}")
+    given = {"dims": dims, "repairs": list(config.repairs or ()), "examples": config.examples}
+    lines += [f"{name}={value!r}" for name, value in given.items() if value]
     body = "".join(f"        {line},\n" for line in lines)
-    imports = ", ".join(["Dim"] * bool(given["dims"]) + ["Input"] * bool(inputs))
-    head = f"from pytest_convert import {imports}\n\n\n" if imports else ""
+    head = f"from pytest_convert import {', '.join(imports)}\n\n\n" if imports else ""
     return f"{head}def test_model(convert_onnx):\n    convert_onnx(\n{body}    )"
-
-
-def in_options(message: str) -> str:
-    """Advice that names a test's arguments, in this command's terms."""
-    for pattern, replacement in (
-        (r"(input '(.*)' needs bounds): .*", r"\1: give --range \2=LOW:HIGH, or --mask \2"),
-        (r"real ones in `samples`, or bounds or a `make` in `inputs`", "bound them with --range"),
-        (r"in `inputs` with both bounds, as in `.*?`", "with --range INPUT=LOW:HIGH"),
-        (r"repairs=\[(.*?)\]", lambda m: "--repairs=" + re.sub(r'[" ]', "", m[1])),
-        (r"`dims`(, `Dim\(multiple_of=...\)` or `assume`)?", "--dim"),
-        ("--convert-(keep|targets|paddle-python|lite-python)", r"--\1"),
-    ):
-        message = re.sub(pattern, replacement, message)
-    return message

@@ -4,74 +4,77 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import os
-import random
 import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from pytest_convert.backends.paddle import repairs
-from pytest_convert.cli import declarations
-from pytest_convert.core import imports, owned, parsing
+from pytest_convert.backends import registry
+from pytest_convert.cli import declarations, hooked
+from pytest_convert.core import imports, options, owned, parsing
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import SetupError, UsageError, require_known
-from pytest_convert.core.known import DEFAULT_TARGETS, DEVICES
+from pytest_convert.core.known import DEVICES
+from pytest_convert.core.phrases import FrontEnd
+from pytest_convert.core.results import Result, Status
 from pytest_convert.engine import unrecorded
-from pytest_convert.engine.job import Cell, Job
-from pytest_convert.engine.message import summary
-from pytest_convert.engine.toolchain import Options, Toolchain
-from pytest_convert.reports import passes
+from pytest_convert.engine.toolchain import Toolchain
+from pytest_convert.reports import failures, passes
 from pytest_convert.spec.arguments import FileArguments
 
-if TYPE_CHECKING:
-    from pytest_convert.core.results import Result
+_CONVERT_DEFAULTS = {"targets": "paddle", "repairs": "auto"}
 
 
 def register(commands: Any) -> None:
-    check = commands.add_parser("check", help="check an .onnx file in ONNX Runtime and Paddle")
-    check.add_argument("--targets", default=",".join(DEFAULT_TARGETS), help="default: %(default)s")
-    check.add_argument("--keep", type=Path, metavar="DIR", help="keep models and reproducers")
+    check = commands.add_parser("check", help="check an .onnx file in each target")
     check.add_argument("--print-test", action="store_true", help="print this as a test, and stop")
     check.set_defaults(run=run_check)
-    convert = commands.add_parser("convert", help="convert to Paddle; write it only if it passes")
+    defaults = " ".join(f"--{name}={value}" for name, value in _CONVERT_DEFAULTS.items())
+    convert = commands.add_parser(
+        "convert",
+        help="convert for one target, and write the model only if it passes",
+        epilog=f"Here the defaults are {defaults}.",
+    )
     convert.add_argument("-o", "--output", type=Path, required=True, metavar="DIR")
-    convert.set_defaults(run=run_convert, targets="paddle", keep=None)
-    for parser, repaired in ((check, None), (convert, "auto")):
+    for parser in (check, convert):
         parser.add_argument("model", type=Path)
         declarations.add_options(parser)
-        parser.add_argument(
-            "--repairs", default=repaired, help="names, auto or none (default: %(default)s)"
-        )
-        parser.add_argument("--device", choices=DEVICES, default="cpu")
-        parser.add_argument("--examples", metavar="N", help="default: as many as its cost allows")
-        parser.add_argument("--seed", metavar="N", help="default: fresh, and printed")
-        parser.add_argument("--paddle-python", default=sys.executable, metavar="PATH")
-        parser.add_argument("--lite-python", default=sys.executable, metavar="PATH")
+        for option in (*options.TABLE, *registry.options()):
+            if option.in_command:
+                flag, text = f"--{option.name}", option.help
+                parser.add_argument(flag, dest=option.name, metavar=option.metavar, help=text)
+    convert.set_defaults(run=run_convert, **_CONVERT_DEFAULTS)
 
 
 def run_check(arguments: argparse.Namespace) -> int:
     if arguments.print_test:
-        print(declarations.as_test(arguments))
+        print(declarations.as_test(arguments, _config(arguments)))
         return 0
-    with _checked(arguments) as result:
+    with _toolchain(arguments) as toolchain, _checked(arguments, toolchain) as result:
         return not result.ok
 
 
 def run_convert(arguments: argparse.Namespace) -> int:
     output = owned.Folder(Path(os.path.realpath(arguments.output)), unrecorded.converted)
     _require_replaceable(output)
-    with _checked(arguments) as result:
-        if not result.ok:
-            print(f"Nothing was written to {arguments.output}.")
-            return 1
-        try:
-            with output.replacing() as folder:
-                shutil.copytree(result.artifacts["paddle"], folder, dirs_exist_ok=True)
-        except OSError as error:
-            raise UsageError(f"cannot write {output.path}: {error}") from None
+    with _toolchain(arguments) as toolchain:
+        target, *others = toolchain.selected
+        if others or not target.converts:
+            raise UsageError("--targets must name one target that has a converter")
+        with _checked(arguments, toolchain) as result:
+            if not result.ok:
+                print(f"Nothing was written to {arguments.output}.")
+                return 1
+            try:
+                with output.replacing() as folder:
+                    shutil.copytree(result.artifacts[target.name], folder, dirs_exist_ok=True)
+            except OSError as error:
+                raise UsageError(f"cannot write {output.path}: {error}") from None
     print(f"Wrote the verified model to {arguments.output}.")
     return 0
 
@@ -85,44 +88,53 @@ def _require_replaceable(output: owned.Folder) -> None:
     output.refuse(contents.edited | contents.added)
 
 
-@contextlib.contextmanager
-def _checked(arguments: argparse.Namespace) -> Iterator[Result]:
-    seed = parsing.whole(arguments.seed) if arguments.seed else random.randrange(100_000)
-    options = Options(
-        seed=seed,
-        targets=tuple(parsing.words(arguments.targets)),
-        paddle_python=arguments.paddle_python,
-        lite_python=arguments.lite_python,
-        keep=arguments.keep and parsing.writable_folder(arguments.keep.absolute()),
-    )
-    with (
-        contextlib.closing(Toolchain(options)) as toolchain,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        require_known("target", options.targets, toolchain.targets)
-        cell = Cell(
-            arguments.model.name, None, None, arguments.device, Path(folder), progress=_progress
-        )
-        job = Job(toolchain, cell, FileArguments())
-        for target in job.targets:
-            target.require_installed()
-            target.warm_up()  # They import while this process does.
-        imports.preload(["pytest_convert.engine.roundtrip", "pytest_convert.search.draws"])
-        from pytest_convert.backends import cuda as devices
-        from pytest_convert.engine import roundtrip, subject
+def _given(arguments: argparse.Namespace, name: str) -> options.Given | None:
+    value = vars(arguments).get(name)
+    return None if value is None else options.Given(value, f"--{name}", Path.cwd())
 
-        if arguments.device == "cuda" and (missing := devices.missing_for_cuda(job.targets)):
-            raise SetupError("\n  ".join(["device cuda does not work here:", *missing]))
-        given = FileArguments.of(declarations.arguments_of(arguments))
-        job = replace(job, arguments=given)
+
+def _config(arguments: argparse.Namespace) -> Config:
+    source = functools.partial(_given, arguments)
+    seed = options.SEED.read(source)
+    config = options.read_config(source, registry.options())
+    return replace(config, seed=options.fresh_seed() if seed is None else seed)
+
+
+def _toolchain(arguments: argparse.Namespace) -> contextlib.closing[Toolchain]:
+    config = _config(arguments)
+    return contextlib.closing(Toolchain(config, added=hooked.targets(config.targets)))
+
+
+@contextlib.contextmanager
+def _checked(arguments: argparse.Namespace, toolchain: Toolchain) -> Iterator[Result]:
+    device = ",".join(options.DEVICE.read(functools.partial(_given, arguments)) or ["cpu"])
+    require_known("device", [device], DEVICES)
+    for target in toolchain.selected:
+        target.require_installed()
+        target.warm_up()  # They import while this process does.
+    imports.preload(["pytest_convert.engine.roundtrip", "pytest_convert.search.draws"])
+    from pytest_convert.backends.cuda import missing_for_cuda
+    from pytest_convert.engine import roundtrip
+    from pytest_convert.engine.job import Cell, Job
+
+    if device == "cuda" and (missing := missing_for_cuda(toolchain.selected)):
+        raise SetupError("\n  ".join(["device cuda does not work here:", *missing]))
+    with tempfile.TemporaryDirectory() as folder:
+        cell = Cell(
+            id=arguments.model.name,
+            name=None,
+            opset=None,
+            device=device,
+            folder=Path(folder),
+            progress=_progress,
+            front_end=FrontEnd.COMMAND,
+        )
+        job = Job(toolchain, cell, FileArguments.of(declarations.arguments_of(arguments)))
         try:
-            with subject.from_file(job, arguments.model, given) as made:
-                result = roundtrip.check(job, made)
-        except UsageError as error:
-            raise UsageError(declarations.in_options(str(error))) from None
+            result = roundtrip.check(job, arguments.model)
         finally:
             _progress("")
-        _show(result, seed)
+        _show(result, toolchain.config.seed)
         yield result
 
 
@@ -133,12 +145,12 @@ def _progress(step: str) -> None:
 
 def _show(result: Result, seed: int) -> None:
     for name, outcome in result.targets.items():
-        if outcome.status == "passed":
+        if outcome.status is Status.PASSED:
             print(f"{name} passes: {passes.coverage(outcome)}")
-            if applied := [r for r in outcome.repairs if r not in repairs.DEFAULT]:
+            if applied := [r for r in outcome.repairs if r not in registry.default_repairs()]:
                 print(f"  repaired with {', '.join(applied)}")
             for note in outcome.notes:
                 print(f"  {note}")
     if not result.ok:
-        print(declarations.in_options(summary(result)))
+        print(failures.summary(result))
     print(f"To repeat this run, add --seed={seed}.")

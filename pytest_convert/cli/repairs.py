@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends import registry
 
 
 def register(commands: Any) -> None:
@@ -14,11 +14,10 @@ def register(commands: Any) -> None:
 
 def listing() -> str:
     rows = ["| repair | kind | upstream fault |", "| --- | --- | --- |"]
-    for repair in REPAIRS.values():
-        kind = "rewrite" if repair.rewrite else "setting" if repair.settings else "extension"
-        rows.append(
-            f"| `{repair.name}` | {kind} | {' '.join(filter(None, [repair.fault, repair.cost]))} |"
-        )
+    targets = registry.installed().values()
+    for repair in {r.name: r for target in targets for r in target.repairs.values()}.values():
+        fault = " ".join(filter(None, [repair.fault, repair.cost]))
+        rows.append(f"| `{repair.name}` | {repair.kind} | {fault} |")
     return "\n".join(rows)
 
 

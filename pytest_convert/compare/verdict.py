@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from pytest_convert.core.arrays import Array
-from pytest_convert.core.errors import StageError
-from pytest_convert.core.results import Stage
+from pytest_convert.core.errors import FATAL, NO_SUSPECTS, StageError, Suspects
+from pytest_convert.core.results import ErrorKind, Stage
 
 
 @dataclass(frozen=True)
@@ -19,15 +19,24 @@ class Verdict:
     used: float = 0.0
     """The largest error as a share of its tolerance."""
     output: int | None = None
-    hung: bool = False
-    died: bool = False
+    kind: ErrorKind | None = None
+    """Set where the target gave no outputs."""
+    suspects: Suspects = NO_SUSPECTS
     undecided: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
     """Set where nothing is wrong for certain: by output, the elements that differ visibly, but by
     no more than legal evaluations of the model differ from each other."""
 
     @classmethod
     def of(cls, error: StageError) -> Verdict:
-        return cls(error.stage, error.cause, hung=error.hung, died=error.died)
+        return cls(error.stage, error.cause, kind=error.kind, suspects=error.suspects)
+
+    @property
+    def died(self) -> bool:
+        return self.kind in FATAL
+
+    @property
+    def hung(self) -> bool:
+        return self.kind is ErrorKind.TIMED_OUT
 
     @property
     def ok(self) -> bool:

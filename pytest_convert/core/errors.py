@@ -4,12 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from pytest_convert.core.results import Result, Stage, Tool
+from pytest_convert.core.phrases import Phrase, worded
+from pytest_convert.core.results import ErrorKind, Result, Stage
 
 
 class UsageError(Exception):
     """The test or the command line is wrong. `convert_xfail` never absorbs this."""
+
+    def __init__(self, *message: str | Phrase) -> None:
+        super().__init__(worded(message))
+        self.message = message
 
 
 class SetupError(UsageError):
@@ -24,6 +30,22 @@ class ConversionFailure(AssertionError):
         self.result = result
 
 
+@dataclass(frozen=True)
+class Suspects:
+    """The parts of the graph that a tool's own error points to."""
+
+    nodes: tuple[str, ...] = ()
+    ops: tuple[str, ...] = ()
+    values: tuple[str, ...] = ()
+    needs_whole_graph: bool = False
+    """Whether the fault lies between nodes, so that no part of the graph would show it."""
+
+
+NO_SUSPECTS = Suspects()
+FATAL = (ErrorKind.CRASHED, ErrorKind.TIMED_OUT)
+"""The kinds of error that end a worker."""
+
+
 class StageError(Exception):
     """A tool refused, threw, crashed or hung. It becomes one target's outcome."""
 
@@ -31,18 +53,26 @@ class StageError(Exception):
         self,
         stage: Stage,
         cause: str,
+        kind: ErrorKind = ErrorKind.RAISED,
         *,
-        died: bool = False,
-        hung: bool = False,
-        tool: Tool | None = None,
+        tool: str | None = None,
+        suspects: Suspects = NO_SUSPECTS,
     ) -> None:
         super().__init__(cause)
         self.stage = stage
         self.cause = cause
-        self.died = died or hung
-        self.hung = hung
+        self.kind = kind
         self.tool = tool
+        self.suspects = suspects
         self.repairs: tuple[str, ...] = ()
+
+    @property
+    def died(self) -> bool:
+        return self.kind in FATAL
+
+    @property
+    def hung(self) -> bool:
+        return self.kind is ErrorKind.TIMED_OUT
 
 
 Stack = Sequence[tuple[str, int]]

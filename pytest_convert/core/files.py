@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import hashlib
 import json
 import os
@@ -70,6 +69,10 @@ def listing(folder: Path) -> list[str]:
     return sorted(found)
 
 
+def matching(folder: Path, pattern: str) -> set[str]:
+    return {name for name in listing(folder) if re.fullmatch(pattern, name)}
+
+
 def is_plain(path: Path) -> bool:
     return path.is_file() and not path.is_symlink()
 
@@ -84,7 +87,7 @@ def remove(folder: Path, names: Iterable[str]) -> None:
 
 
 def require_room(folder: Path) -> None:
-    """On a full disk tools fail, and Paddle cuts its weights short without a word."""
+    """On a full disk tools fail, and some cut their weights short without a word."""
     try:
         with tempfile.TemporaryFile(dir=folder) as probe:
             probe.write(os.urandom(1 << 18))
@@ -107,6 +110,12 @@ def digest(paths: Iterable[Path]) -> str:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder. Windows cannot lock one, so there nothing waits."""
+    if sys.platform == "win32":
+        yield
+        return
+    import fcntl
+
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -14,7 +14,6 @@ T = TypeVar("T", str, int)
 
 DEVICES = ("cpu", "cuda")
 EXPORTERS = ("legacy", "dynamo")
-DEFAULT_TARGETS = ("onnxruntime", "paddle")
 
 
 def listed(value: T | Iterable[T] | None) -> tuple[T, ...]:
@@ -54,8 +53,9 @@ class KnownFailure:
             raise UsageError(f"convert_xfail takes opsets as numbers, not {self.opsets!r}")
 
     def applies(
-        self, opset: int | None, device: str, exporter: str, versions: Mapping[str, str]
+        self, opset: int | None, device: str, exporter: str, versions: Mapping[str, str | None]
     ) -> bool:
+        """`versions` has every package that may be named, with None for those not installed."""
         return (
             (self.opsets is None or opset in listed(self.opsets))
             and (self.devices is None or device in listed(self.devices))
@@ -63,10 +63,8 @@ class KnownFailure:
             and self._versions_match(versions)
         )
 
-    def _versions_match(self, installed: Mapping[str, str]) -> bool:
+    def _versions_match(self, installed: Mapping[str, str | None]) -> bool:
         from packaging.requirements import InvalidRequirement, Requirement
-
-        from pytest_convert.workers.installed import NAMES
 
         if isinstance(self.versions, Mapping):
             wanted = tuple(f"{name}{bound}" for name, bound in self.versions.items())
@@ -79,13 +77,14 @@ class KnownFailure:
         if len(requirements) != len(wanted) or not all(r.specifier for r in requirements):
             raise UsageError(
                 f"convert_xfail cannot read versions={self.versions!r}: write it as "
-                '"paddlepaddle>=3.3" or {"paddlepaddle": ">=3.3"}'
+                '"torch>=2.6" or {"torch": ">=2.6"}'
             )
-        require_known("package", (r.name for r in requirements), NAMES)
-        return all(
-            r.name in installed and r.specifier.contains(installed[r.name], prereleases=True)
-            for r in requirements
-        )
+        require_known("package", (r.name for r in requirements), installed)
+        for requirement in requirements:
+            version = installed[requirement.name]
+            if version is None or not requirement.specifier.contains(version, prereleases=True):
+                return False
+        return True
 
 
 def expect(outcomes: Mapping[str, Outcome], known: Iterable[KnownFailure]) -> dict[str, Outcome]:

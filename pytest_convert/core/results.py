@@ -60,16 +60,13 @@ UNEXPECTED = (Status.FAILED, Status.XPASSED)
 
 
 class Tool(_Word):
+    """The tools that a failure of any target can be blamed on. Each backend names its own."""
+
     EXPORTER = "exporter"
     ONNXRUNTIME = "onnxruntime"
-    ONNXRUNTIME_OPTIMIZER = "onnxruntime-optimizer"
+    """It is the reference for a file, and so can be at fault for another target too."""
     ONNXSIM = "onnxsim"
     QUANTIZATION = "quantization"
-    X2PADDLE = "x2paddle"
-    PADDLE = "paddle"
-    PADDLE_OPTIMIZER = "paddle-optimizer"
-    PADDLE_LITE = "paddle-lite"
-    PYTORCH2PADDLE = "pytorch2paddle"
 
 
 UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM, Tool.QUANTIZATION)
@@ -302,6 +299,18 @@ class Result:
     def to_json_text(self) -> str:
         cell = {name: value for name, value in vars(self).items() if name != "artifacts"}
         return json.dumps(cell, allow_nan=False, default=vars)
+
+
+@dataclass(frozen=True)
+class Interpreter:
+    """Another Python than pytest's, which an option names for some targets."""
+
+    option: str
+    python: str
+    packages: tuple[str, ...]
+    """The distributions that those targets take from it."""
+    shared: tuple[str, ...]
+    """Those of them that pytest's own Python needs too."""
 
 
 def format_sizes(sizes: Sizes, separator: str = ", ") -> str:

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError
 from pytest_convert.dataflow import columns, masks, ranges, sizes
 from pytest_convert.dataflow.probe import Probe
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
 from pytest_convert.reference import Reference
+from pytest_convert.spec.arguments import Arguments
 from pytest_convert.spec.expression import Expression
 from pytest_convert.spec.hints import Hints
 from pytest_convert.spec.signature import Signature
@@ -21,25 +22,26 @@ from pytest_convert.spec.tensor import Tensor
 
 
 def signature_of(
-    job: Job,
+    given: Arguments,
+    config: Config,
     inputs: Mapping[str, Any],
     samples: Sequence[Mapping[str, Any]],
     reference: Reference,
     file: Graph | None = None,
     hints: Hints | None = None,
 ) -> Signature:
-    if job.examples == 0 and not samples:
+    if given.examples == 0 and not samples:
         raise UsageError("examples=0 with no `samples` would check nothing: give either")
-    given, memory, hints = job.arguments, job.toolchain.options.memory, hints or Hints()
+    memory, hints = config.memory, hints or Hints()
 
     def extents(signature: Signature) -> sizes.Extents:
         return sizes.Extents(reference, signature, given.dims, memory)
 
     signature = Signature.build(inputs, samples, given.dims, given.example, given.assume)
     left_out = {name: size for name, size in signature.example.point if name not in given.dims}
-    space = signature.space.pinned(left_out).pinned(job.toolchain.options.sizes)
+    space = signature.space.pinned(left_out).pinned(config.sizes)
     replace(signature, space=space).require_within(memory)
-    if job.examples == 0:
+    if given.examples == 0:
         return signature
     if ties := extents(sizes.roughly(signature)).ties(hints.unnamed):
         inputs = sizes.tied(inputs, ties)
@@ -47,7 +49,7 @@ def signature_of(
     if example := extents(sizes.roughly(signature)).accepted_example(given.example or {}):
         signature = Signature.build(inputs, samples, given.dims, example, given.assume)
     if any(_is_unsettled(signature, tensor) for tensor in signature.tensors):
-        signature = _completed(Probe(job, reference, file, signature))
+        signature = _completed(Probe(reference, file, signature))
     return extents(signature).completed(hints)
 
 

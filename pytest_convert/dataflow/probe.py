@@ -12,7 +12,6 @@ from pytest_convert import dataflow
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow.flow import Flow
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
 from pytest_convert.reference import Reference, Rejected
 from pytest_convert.reference.onnx_graph import GraphReference
@@ -23,10 +22,8 @@ from pytest_convert.spec.tensor import Tensor
 class Probe:
     """Starts from the first sample, or from ones where there is none, and changes a few inputs."""
 
-    def __init__(
-        self, job: Job, reference: Reference, file: Graph | None, signature: Signature
-    ) -> None:
-        self._job, self._reference, self._file, self.signature = job, reference, file, signature
+    def __init__(self, reference: Reference, file: Graph | None, signature: Signature) -> None:
+        self._reference, self._file, self.signature = reference, file, signature
         self.has_module = not isinstance(reference, GraphReference)
         self.sizes = signature.example.sizes
         self._start = starting_values(signature)
@@ -52,7 +49,7 @@ class Probe:
         return signature.arrays(Case.at(sizes or self.sizes, seed))
 
     def follow(self, changed: Mapping[str, Tensor], sizes: Sizes | None = None) -> Flow:
-        return dataflow.follow(self._job, self._reference, self._file, self.arrays(changed, sizes))
+        return dataflow.follow(self._reference, self._file, self.arrays(changed, sizes))
 
     def outputs(self, arrays: Arrays) -> list[Array] | None:
         try:
@@ -65,7 +62,7 @@ class Probe:
         if not self.has_module:
             return self.outputs(arrays) is not None
         # A module runs under watch, which stops an index before it can harm a GPU.
-        return dataflow.follow(self._job, self._reference, self._file, arrays).outputs is not None
+        return dataflow.follow(self._reference, self._file, arrays).outputs is not None
 
     def _reaches_the_end(self) -> bool:
         if not self.has_module:

@@ -13,9 +13,8 @@ import onnx_ir as ir
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError
 from pytest_convert.dataflow.flow import Flow, Form, Operand, Origin, reads_of
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph, surgery
-from pytest_convert.reference.onnx_graph import all_values
+from pytest_convert.reference.plain_runtime import PlainRuntime
 
 _MOVES = {
     *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
@@ -32,11 +31,11 @@ _SIZED_BY_LATER = {"Reshape", "Expand", "Tile", "Slice", "Split", "Pad", "Resize
 """The same, for any operand but the first."""
 
 
-def values_on(job: Job, graph: Graph, arrays: Arrays) -> Callable[[], Arrays]:
+def values_on(plain: PlainRuntime, graph: Graph, arrays: Arrays) -> Callable[[], Arrays]:
     @functools.cache
     def values() -> Arrays:
         try:
-            return all_values(job, graph, arrays)
+            return plain.all_values(graph, arrays)
         except StageError:
             return arrays
 

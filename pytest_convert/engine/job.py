@@ -1,22 +1,28 @@
-"""One cell's work order: where it runs, what was asked, and what the run's options make of that."""
+"""One cell's work order: where it runs, what was asked, and what the run's options make of that.
+
+Only the engine sees it. The layers below are handed the parts that they need.
+"""
 
 from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from pytest_convert.backends.paddle import repairs
-from pytest_convert.backends.target import Settings
+from pytest_convert.backends import repair
+from pytest_convert.backends.host import Deployment, Ranges
+from pytest_convert.backends.target import Target
 from pytest_convert.core import cache
+from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.core.known import KnownFailure, listed
+from pytest_convert.core.phrases import FrontEnd
 from pytest_convert.engine.toolchain import Toolchain
+from pytest_convert.reference.plain_runtime import PlainRuntime
 from pytest_convert.spec.arguments import Arguments
-from pytest_convert.targets import Target
 
 
 @dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Cell:
     progress: Callable[[str], None] = lambda step: None
     family: str | None = None
     """Cells of one family have the same model, and differ only in their opset."""
+    front_end: FrontEnd = FrontEnd.PYTEST
 
 
 @dataclass(frozen=True)
@@ -46,46 +53,49 @@ class Job:
         named = [*listed(self.arguments.targets), *self.arguments.settings]
         named += [name for known in self.cell.known for name in listed(known.target)]
         require_known("target", named, self.toolchain.targets)
-        repairs.select(self.arguments.repairs)
+        self.toolchain.require_known_repairs(self.arguments.repairs)
         for name, settings in self.arguments.settings.items():
             self.target(name).check_settings(settings)
         if self.arguments.targets is not None and not listed(self.arguments.targets):
             raise UsageError("`targets` is empty, so nothing would be checked: name a target")
 
-    def target(self, name: str) -> Target:
-        return self.toolchain.targets[name](self.toolchain)
+    @property
+    def config(self) -> Config:
+        return self.toolchain.config
 
-    @cached_property
-    def targets(self) -> list[Target]:
+    @property
+    def target_names(self) -> list[str]:
         asked = listed(self.arguments.targets)
-        names = self.toolchain.options.targets
-        return [self.target(name) for name in names if not asked or name in asked]
+        return [name for name in self.config.targets if not asked or name in asked]
+
+    def target(self, name: str, ranges: Ranges | None = None) -> Target:
+        settings = self.arguments.settings.get(name, {})
+        return self.toolchain.target(name, Deployment(self.cell.device, settings, ranges or {}))
+
+    def repairs(self, target: Target) -> tuple[str, ...]:
+        """Those of a target's repairs that this cell may use."""
+        # A known failure is known for the repairs that its test names.
+        if self.config.repairs is None or self.cell.known:
+            return repair.select(self.arguments.repairs, target.repairs)
+        return repair.select(self.config.repairs, target.repairs)
 
     @cached_property
-    def repairs(self) -> tuple[str, ...]:
-        override = self.toolchain.options.repairs
-        # A known failure is known for the repairs that its test names.
-        if override is None or self.cell.known:
-            return repairs.select(self.arguments.repairs)
-        return override
+    def plain(self) -> PlainRuntime:
+        return PlainRuntime(self.toolchain.host, self.scratch)
 
     @property
     def examples(self) -> int | None:
         asked = self.arguments.examples
-        return self.toolchain.options.examples if asked is None else asked
+        return self.config.examples if asked is None else asked
 
     @cached_property
     def known(self) -> list[KnownFailure]:
-        cell, versions = self.cell, self.toolchain.versions
+        cell, versions = self.cell, self.toolchain.nameable_versions
         return [
             known
             for known in cell.known
             if known.applies(cell.opset, cell.device, cell.exporter, versions)
         ]
-
-    def settings(self, target: Target) -> Settings:
-        empty: Mapping[str, object] = {}
-        return self.arguments.settings.get(target.name, empty)
 
     def scratch(self) -> Path:
         """A path that nothing uses yet."""
@@ -94,7 +104,7 @@ class Job:
     @property
     def kept(self) -> Path | None:
         """Where --convert-keep puts this cell's files."""
-        root, cell = self.toolchain.options.keep, self.cell
+        root, cell = self.config.keep, self.cell
         label = "-".join(filter(None, [cell.id.partition("::")[2] or cell.id, cell.name]))
         plain = re.sub(r"\W+", "-", label).strip("-")[:60]
         return root / f"{plain}-{cache.key(cell.id, cell.name)[:6]}" if root else None

@@ -9,9 +9,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
-from pytest_convert.backends.target import Artifact
-from pytest_convert.core import owned
+from pytest_convert.backends.artifact import Artifact
+from pytest_convert.core import owned, phrases
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Outcome, Result
 from pytest_convert.engine import unrecorded
@@ -22,6 +21,7 @@ from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 
 FORMAT = 1
+_OPTION = phrases.option("keep")
 _BYTECODE = shutil.ignore_patterns("__pycache__")
 """Python rewrites it when a kept model is used, which would look like a user's edit."""
 
@@ -38,13 +38,13 @@ def require_replaceable(job: Job, subject: Subject) -> None:
     try:
         contents = folder.contents()
     except OSError as error:
-        raise UsageError(f"--convert-keep cannot read {job.kept}: {error}") from None
+        raise UsageError(_OPTION, f" cannot read {job.kept}: {error}") from None
     folder.refuse(contents.edited | (contents.added & {"model.onnx"}))
     # The graph itself is kept again under the same name, so it may be checked where it lies.
     replaced = {home / name for name in contents.ours - {"model.onnx"}}
     for source in sources:
         if source.resolve() in replaced:
-            raise UsageError(f"--convert-keep would replace {source}: check a copy of it")
+            raise UsageError(_OPTION, f" would replace {source}: check a copy of it")
 
 
 def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: Result) -> Result:
@@ -72,13 +72,14 @@ def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: R
             for reproducer in job.cell.folder.glob("reproducer-*"):
                 shutil.copytree(reproducer, folder / reproducer.name)
     except OSError as error:
-        raise UsageError(f"--convert-keep cannot write {job.kept}: {error}") from None
+        raise UsageError(_OPTION, f" cannot write {job.kept}: {error}") from None
     return replace(result, artifacts={n: job.kept / names.get(n, "model.onnx") for n in paths})
 
 
 def _manifest(
     job: Job, subject: Subject, name: str, artifact: Artifact, outcome: Outcome
 ) -> object:
+    repairs = job.target(name).repairs
     theirs = {declared: runtime for runtime, declared in artifact.renamed.items()}
     inputs = [
         {
@@ -98,14 +99,18 @@ def _manifest(
         "model": artifact.path.name,
         "versions": job.toolchain.versions,
         "repairs": outcome.repairs,
-        "costs": {name: cost for name in outcome.repairs if (cost := REPAIRS[name].cost)},
+        "costs": {
+            name: cost
+            for name in outcome.repairs
+            if name in repairs and (cost := repairs[name].cost)
+        },
         "settings": outcome.settings,
         "inputs": inputs,
         "outputs": subject.oracle.reference.output_names,
         "checked": {
             "against": subject.oracle.reference.title,
             "device": job.cell.device,
-            "seed": job.toolchain.options.seed,
+            "seed": job.config.seed,
             "inputs": outcome.examples + outcome.samples,
             "ranges": outcome.covered.ranges,
             "max_abs_error": outcome.max_abs_error,

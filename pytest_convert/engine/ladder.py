@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pytest_convert.backends import placement
-from pytest_convert.backends.paddle.repairs import DEFAULT, REPAIRS
+from pytest_convert.backends.artifact import Artifact, Note, NoteKind
+from pytest_convert.backends.repair import Repair
 from pytest_convert.backends.session import Session
-from pytest_convert.backends.target import Artifact, Target
-from pytest_convert.core.errors import StageError
+from pytest_convert.backends.target import Target
+from pytest_convert.core.errors import StageError, UsageError
 from pytest_convert.core.results import Stage
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
@@ -31,7 +33,7 @@ class Ladder:
     ) -> None:
         self._job, self._subject, self._course, self._target = job, subject, course, target
         self._sessions = sessions
-        self._rungs = self._artifacts(job.repairs if allowed is None else allowed)
+        self._rungs = self._artifacts(job.repairs(target) if allowed is None else allowed)
         self.trial: Trial | None = None
         self.refusal: StageError | None = None
         """Why there is no trial, if there is none."""
@@ -47,51 +49,65 @@ class Ladder:
             if artifact is None:
                 return
             self.trial.session.close()
-            self._course.run([trial := self._open(artifact)], [failing])
-            if not (trial.failed and artifact.settings):
-                self.trial = trial
-            if trial.failed:
+            trial = self._open(artifact)
+            self._course.run([trial], [failing])
+            if trial.failed and artifact.settings:
                 trial.session.close()
+            else:
+                self.trial = trial
 
     def audit(self) -> None:
-        if self.trial and not self.trial.failed:
-            session = self.trial.session
-            try:
-                notes = self._target.audit(session, self._subject)
-                session.artifact = replace(
-                    session.artifact, notes=(*session.artifact.notes, *notes)
-                )
-            except StageError as error:
-                error.repairs, error.tool = session.artifact.repairs, self._target.tool
-                if session.device == "cuda" and self._passes_audit_on_cpu(session):
-                    error.stage, error.tool = Stage.RUN, self._target.kernels
-                    error.cause += ", on CUDA alone"
-                self.trial, self.refusal = None, error
-                return
-            if session.device == "cuda":
-                self._prove_placement(self.trial)
+        """Once the outputs agree: the target's own further check, and where its work ran."""
+        if self.trial is None or self.trial.failed:
+            return
+        target, session = self._target, self.trial.session
+        try:
+            notes = self._audit(session)
+        except StageError as error:
+            error.repairs, error.tool = session.artifact.repairs, target.tool
+            if target.accelerator and self._passes_audit_on_cpu(session):
+                error.stage, error.tool = Stage.RUN, target.kernels
+                error.cause += f", on {target.accelerator.name} alone"
+            self.trial, self.refusal = None, error
+            return
+        session.artifact = replace(session.artifact, notes=(*session.artifact.notes, *notes))
+        self._prove_placement(self.trial)
+
+    def _audit(self, session: Session) -> list[Note]:
+        graph, oracle = self._subject.graph, self._subject.oracle
+        if not isinstance(graph, Graph):
+            return []
+        example = functools.partial(oracle.arrays, oracle.signature.example)
+        return self._target.audit(
+            graph,
+            lambda method: session.ask(method, example()),
+            lambda: oracle.reference.trained(example()),
+        )
 
     def _passes_audit_on_cpu(self, failed: Session) -> bool:
-        with Session(self._target, failed.artifact, "cpu", failed.settings) as session:
+        settings = self._target.without_accelerator(failed.settings)
+        with Session(self._target, failed.artifact, "cpu", settings) as session:
             try:
-                self._target.audit(session, self._subject)
+                self._audit(session)
             except StageError:
                 return False
         return True
 
     def _prove_placement(self, trial: Trial) -> None:
-        """The smallest and the largest input, since a graph may take a branch by size."""
-        graph = self._subject.graph
+        """On the smallest and the largest input, since a graph may take a branch by size."""
+        graph, accelerator = self._subject.graph, self._target.accelerator
+        if accelerator is None:
+            return
         by_size = sorted(trial.ran, key=lambda case: sum(case.sizes.values()))
         inputs = map(trial.oracle.arrays, dict.fromkeys([by_size[0], by_size[-1]]))
         trial.session.close()
         trial.session.placement = placement.prove(
-            trial.session, inputs, graph if isinstance(graph, Graph) else None
+            trial.session, accelerator, inputs, graph if isinstance(graph, Graph) else None
         )
 
     def _open(self, artifact: Artifact) -> Trial:
-        job, target = self._job, self._target
-        session = Session(target, artifact, job.cell.device, job.settings(target))
+        deployment = self._target.deployment
+        session = Session(self._target, artifact, deployment.device, deployment.settings)
         return Trial(self._subject.oracle, self._sessions.enter_context(session))
 
     def _artifacts(self, allowed: Sequence[str]) -> Iterator[Artifact]:
@@ -100,37 +116,55 @@ class Ladder:
             yield self._subject.artifacts[target.name]
         elif not target.reads_onnx:
             try:
-                yield target.prepare_module(self._subject, self._job.scratch())
+                yield self._traced()
             except StageError as error:
                 self.refusal = error
         elif isinstance(graph, Graph):
-            yield from self._repaired(graph, allowed if target.converts else ())
+            yield from self._repaired(graph, [target.repairs[name] for name in allowed])
         else:
             self.refusal = graph
 
-    def _repaired(self, graph: Graph, allowed: Sequence[str]) -> Iterator[Artifact]:
+    def _traced(self) -> Artifact:
+        exporter, signature = self._subject.exporter, self._subject.oracle.signature
+        if exporter is None:
+            name = self._target.name
+            raise UsageError(f"target {name} converts a module: use it with convert_roundtrip")
+        arrays = signature.arrays(signature.example)
+        example = {tensor.name: arrays[tensor.name] for tensor in exporter.reference.call.tensors}
+        save = functools.partial(exporter.save_trace, arrays)
+        return self._target.prepare_trace(save, example, self._job.scratch())
+
+    def _repaired(self, graph: Graph, allowed: Sequence[Repair]) -> Iterator[Artifact]:
         """The conversions, and then each of them under each setting that a repair offers."""
         target = self._target
-        fitting = [REPAIRS[name] for name in allowed if REPAIRS[name].applies(graph.model)]
-        sets = [[name for name in allowed if not REPAIRS[name].settings]]
-        if len(allowed) == len(REPAIRS):  # "auto" leaves alone what converts as it is.
-            least = [r.name for r in fitting if r.certain or r.name in DEFAULT]
-            sets = [least, *sets * any(not r.settings and r.name not in least for r in fitting)]
+        fitting = [repair for repair in allowed if repair.applies(graph.model)]
         made: list[Artifact] = []
-        for repairs in sets:
+        for repairs in self._sets(allowed, fitting):
             try:
                 made.insert(0, target.prepare(graph, self._job.scratch(), repairs))
                 yield made[0]
             except StageError as error:
                 self.refusal = error
-        own = self._job.settings(target)
+        free = target.settings.keys() - target.deployment.settings.keys()
         for repair in fitting:
-            wanted = repair.settings or {}
-            usable = wanted and wanted.keys() <= target.settings.keys() - own.keys()
-            for artifact in made if usable else ():
+            if not repair.settings or not repair.settings.keys() <= free:
+                continue
+            note = Note(f"deploy it with the settings {repair.settings}", NoteKind.CAVEAT)
+            for artifact in made:
                 yield replace(
                     artifact,
                     repairs=(*artifact.repairs, repair.name),
-                    notes=(*artifact.notes, f"deploy it with the settings {wanted}"),
-                    settings=wanted,
+                    notes=(*artifact.notes, note),
+                    settings=repair.settings,
                 )
+
+    def _sets(self, allowed: Sequence[Repair], fitting: Sequence[Repair]) -> list[list[str]]:
+        """The sets of repairs to convert with. "auto" first tries only what cannot be left out."""
+        every = [repair.name for repair in allowed if not repair.settings]
+        if len(allowed) < len(self._target.repairs):
+            return [every]
+        changes = [repair for repair in fitting if not repair.settings]
+        least = [repair.name for repair in changes if repair.certain or repair.default]
+        if len(least) == len(changes):
+            return [least]
+        return [least, every]

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends import repair
+from pytest_convert.backends.target import Target
+from pytest_convert.core import phrases
 from pytest_convert.core.results import (
-    UNEXPECTED,
-    UPSTREAM,
+    ErrorKind,
     Frozen,
     Outcome,
     Result,
@@ -19,23 +20,19 @@ from pytest_convert.core.results import (
     Tool,
     format_sizes,
 )
+from pytest_convert.core.text import printable
 from pytest_convert.engine.job import Job
-from pytest_convert.reports.text import printable
 
 _BLAME: dict[str, str] = {
     Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
     Tool.QUANTIZATION: "The file is quantized, so it is meant to differ from a float module.",
-    Tool.PYTORCH2PADDLE: "The fault is in X2Paddle's PyTorch front end.",
     Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
     Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
-    Tool.ONNXRUNTIME_OPTIMIZER: "The fault is in ONNX Runtime's optimizer.",
-    Tool.X2PADDLE: "The fault is in X2Paddle's conversion, or in a Paddle op that it chose.",
-    Tool.PADDLE: "The fault is in Paddle.",
-    Tool.PADDLE_OPTIMIZER: "The fault is in Paddle's optimizer.",
 }
 
 
-def with_messages(job: Job, result: Result) -> Result:
+def added_to(job: Job, result: Result) -> Result:
+    """The result, with a message on each outcome that is no pass."""
     targets = {
         name: replace(outcome, message=_message(job, result, name))
         if outcome.status is not Status.PASSED
@@ -45,54 +42,45 @@ def with_messages(job: Job, result: Result) -> Result:
     return replace(result, targets=targets)
 
 
-def summary(result: Result) -> str:
-    """Every unexpected outcome of a cell. Targets that fail alike are told once."""
-    told: dict[object, str] = {}
-    for name, outcome in result.targets.items():
-        if outcome.status in UNEXPECTED:
-            same = outcome.tool in UPSTREAM
-            key = (str(outcome.sizes), outcome.draw, outcome.reason) if same else name
-            if key not in told:
-                told[key] = outcome.message or ""
-            elif outcome.stage is not Stage.EXPORT:
-                told[name] = f"Target {name} fails there too, at stage {outcome.stage}."
-    changes = [
-        f"Against the baseline, {change.kind}: {change.target or result.reference}: {change.text}"
-        for change in result.regressions
-    ]
-    return "\n\n".join(filter(None, ["\n".join(changes), *told.values()]))
-
-
 def _message(job: Job, result: Result, name: str) -> str:
-    outcome, title = result.targets[name], job.target(name).title
-    cell = [f"opset {result.opset}"] * (result.opset is not None) + [result.device]
+    outcome, target = result.targets[name], job.target(name)
+    title, cell = target.title, [result.device]
+    if result.opset is not None:
+        cell.insert(0, f"opset {result.opset}")
     where = printable(f"({', '.join(filter(None, [result.name, *cell]))})")
     if outcome.status is Status.XPASSED:
         return (
             f"{title} passes {where}, but is marked as a known failure: {outcome.reason}\n"
             "If the fault is fixed, remove the `convert_xfail` marker or narrow it."
         )
-    head = _headline(result, outcome, title, where)
+    head = _headline(result, outcome, target, where)
     rows = [f"  {label:<11} {printable(text)}" for label, text in _rows(job, result, name)]
     return "\n".join([head.strip(), "", *rows])
 
 
-def _headline(result: Result, outcome: Outcome, title: str, where: str) -> str:
+def _headline(result: Result, outcome: Outcome, target: Target, where: str) -> str:
+    title = target.title
     at = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
     if outcome.sample is not None:
         at = f" on sample {outcome.sample}{at}"
     if outcome.stage is Stage.EXPORT:
         return f"PyTorch cannot export the model to ONNX {where}, so there is no graph to run."
     if outcome.stage is Stage.CONVERT:
-        tool = "onnxsim" if outcome.tool is Tool.ONNXSIM else "X2Paddle"
-        tool = tool if outcome.tool in (None, *Tool) else title
-        return f"{tool} cannot convert the model for {title} {where}."
+        converter = "onnxsim" if outcome.tool == Tool.ONNXSIM else target.converter_title
+        if converter is None:
+            return f"{title} cannot convert the model {where}."
+        return f"{converter} cannot convert the model for {title} {where}."
     what = f"differs from {result.reference}"
     if outcome.stage in (Stage.LOAD, Stage.RUN):
         what = f"cannot {outcome.stage} the model"
-    blame = _BLAME.get(outcome.tool, f"The fault is in {title}.") if outcome.tool else ""
-    if outcome.cuda_only:
-        blame += " It shows on CUDA alone: the same model passes that input on the CPU."
+    blame = ""
+    if outcome.tool in _BLAME:
+        blame = _BLAME[outcome.tool]
+    elif outcome.tool:
+        blame = f"The fault is in {target.blame.get(outcome.tool, title)}."
+    if outcome.cuda_only and target.accelerator:
+        where_else = "the same model passes that input on the CPU"
+        blame += f" It shows on {target.accelerator.name} alone: {where_else}."
     if outcome.inconclusive and not outcome.tool:
         blame = "Rounding or ties could explain that, so these inputs cannot show a pass."
     if outcome.other_weights:
@@ -121,12 +109,10 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
         yield "first at", ", ".join(filter(None, [*parts, node.source]))
         if node.code and not (frozen and frozen.source == node.source):
             yield "", node.code
-    if outcome.pattern:
-        depends = outcome.pattern.startswith("it ")
-        yield (
-            "sizes",
-            outcome.pattern if depends else f"of those tried, these fail: {outcome.pattern}",
-        )
+    if outcome.pattern and outcome.by_values:
+        yield "sizes", outcome.pattern
+    elif outcome.pattern:
+        yield "sizes", f"of those tried, these fail: {outcome.pattern}"
     if outcome.repairs:
         yield "applied", ", ".join(outcome.repairs)
     yield from (("clue", clue) for clue in outcome.clues)
@@ -149,8 +135,9 @@ def _frozen(frozen: Frozen, result: Result) -> str:
 
 def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
     if outcome.fixed_by:
-        needed = [r for r in (*outcome.repairs, *outcome.fixed_by) if r != "onnx-api"]
-        yield "repair", f"repairs={json.dumps(needed or outcome.fixed_by)} passes every input"
+        defaults = repair.select(None, job.target(name).repairs)
+        needed = [r for r in (*outcome.repairs, *outcome.fixed_by) if r not in defaults]
+        yield "repair", f"{_repairs(job, needed or outcome.fixed_by)} passes every input"
     if outcome.fixed_by_settings:
         settings = repr({name: outcome.fixed_by_settings}).replace("'", '"')
         yield "settings", f"settings={settings} passes every input; deploy it that way too"
@@ -162,11 +149,13 @@ def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
 
 
 def _advice(job: Job, outcome: Outcome, name: str) -> str:
-    report = "report it upstream" + " (--convert-keep=DIR writes a reproducer)" * (not job.kept)
+    target, report = job.target(name), "report it upstream"
+    if not job.kept:
+        report += f" ({_option(job, 'keep')}=DIR writes a reproducer)"
     if outcome.flaky:
         return "run it again with the same seed: the fault may need the earlier inputs, or threads"
-    if "timed out" in (outcome.cause or ""):
-        return f"if the model is just slow, raise --convert-timeout; else {report}"
+    if outcome.kind is ErrorKind.TIMED_OUT:
+        return f"if the model is just slow, raise {_option(job, 'timeout')}; else {report}"
     if outcome.cuda_only:
         return f"try another version of the runtime or of cuDNN, avoid that op, or {report}"
     if outcome.other_weights:
@@ -181,21 +170,22 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "keep it a tensor: use x.shape[i] as it is, without int(), float(), len() or .item()"
     if outcome.frozen:
         return "PyTorch's export of that call fixes it: write it with other ops, or fix that size"
-    if outcome.tool is Tool.EXPORTER:
+    if outcome.tool == Tool.EXPORTER:
         return "write that line another way, or leave out inputs that never occur"
-    if outcome.tool is Tool.ONNXRUNTIME and job.target(name).tool is not Tool.ONNXRUNTIME:
+    if outcome.tool == Tool.ONNXRUNTIME and target.kernels != Tool.ONNXRUNTIME:
         return "pass the PyTorch module as `reference`, which ONNX Runtime's fault cannot reach"
-    if outcome.tool is Tool.QUANTIZATION:
+    if outcome.tool == Tool.QUANTIZATION:
         return "state the loss that you accept as `atol`, or leave `reference` out"
-    if outcome.tool is Tool.ONNXSIM:
+    if outcome.tool == Tool.ONNXSIM:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
-    if outcome.tool is Tool.PYTORCH2PADDLE:
-        return 'take the ONNX route: target paddle, with repairs="auto"'
-    if outcome.tool is Tool.X2PADDLE and len(job.repairs) < len(REPAIRS):
+    if outcome.tool and outcome.tool in target.advice:
+        return target.advice[outcome.tool]
+    if target.repairs and outcome.tool == (target.converter_tool or target.tool or name):
+        if len(job.repairs(target)) == len(target.repairs):
+            return f"no repair fixes it: write that line with other ops, or {report}"
         # A repair may fix this node, and leave a later one failing.
-        return 'no set of repairs passes: run it with repairs="auto" to see what they leave failing'
-    if outcome.tool is Tool.X2PADDLE:
-        return f"no repair fixes it: write that line with other ops, or {report}"
+        every = _repairs(job, "auto")
+        return f"no set of repairs passes: run it with {every} to see what they leave failing"
     if outcome.tool is None and outcome.inconclusive:
         return (
             "if the model ranks values, return the indices too or break the ties; else give inputs "
@@ -206,9 +196,20 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
     return f"try another version of the runtime, or {report}"
 
 
+def _option(job: Job, name: str) -> str:
+    return phrases.worded([phrases.option(name)], job.cell.front_end)
+
+
+def _repairs(job: Job, names: Sequence[str] | str) -> str:
+    """How to ask for these repairs."""
+    listed = names if isinstance(names, str) else ",".join(names)
+    phrase = phrases.Phrase(f"repairs={json.dumps(names)}", f"--repairs={listed}")
+    return phrases.worded([phrase], job.cell.front_end)
+
+
 def _replay(job: Job, outcome: Outcome) -> str:
     generated = outcome.sizes is not None and outcome.sample is None and not outcome.flaky
-    seed = outcome.seed if generated else job.toolchain.options.seed
+    seed = outcome.seed if generated else job.config.seed
     words = [*job.cell.command, f"--convert-seed={seed}"]
     if generated and outcome.sizes:
         words.append(f"--convert-sizes={format_sizes(outcome.sizes, ',')}")

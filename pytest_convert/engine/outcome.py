@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.artifact import Note, NoteKind
+from pytest_convert.core.phrases import worded
 from pytest_convert.core.results import Diagnosis, Outcome, Stage, Status
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.search.trial import Trial
@@ -14,17 +16,7 @@ from pytest_convert.search.trial import Trial
 def passed(trial: Trial) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
-    costs = [f"{n}: {cost}" for n in session.artifact.repairs if (cost := REPAIRS[n].cost)]
-    notes = [*session.artifact.notes, *costs]
-    if session.device == "cuda":
-        notes.append("TF32 is off")
-        if session.placement is None and not trial.failed:
-            notes.append("its runtime does not tell which ops ran on the GPU")
-    notes += trial.oracle.notes
-    if trial.undecided:
-        notes.append(
-            f"on {len(trial.undecided)} of the inputs, rounding or ties left some values undecided"
-        )
+    notes = list(_notes(trial))
     return Outcome(
         status=Status.PASSED,
         examples=len(trial.ran) - samples,
@@ -36,14 +28,30 @@ def passed(trial: Trial) -> Outcome:
         tolerance_used=None if trial.failed else trial.margin,
         tolerance=trial.oracle.method,
         repairs=session.artifact.repairs,
-        settings=dict(session.settings),
+        settings={**session.settings, **session.used},
         placement=session.placement,
-        notes=tuple(notes),
-        caveats=tuple(n for n in notes if n.startswith(("deploy", "the export folded"))),
+        notes=tuple(note.text for note in notes),
+        caveats=tuple(note.text for note in notes if note.kind is NoteKind.CAVEAT),
     )
 
 
-def failed(inquiry: Inquiry, diagnosis: Diagnosis) -> Outcome:
+def _notes(trial: Trial) -> Iterator[Note]:
+    session, target = trial.session, trial.session.target
+    yield from session.artifact.notes
+    yield from target.notes(session.used)
+    for name in session.artifact.repairs:
+        if name in target.repairs and (cost := target.repairs[name].cost):
+            yield Note(f"{name}: {cost}")
+    if session.device == "cuda":
+        yield Note("TF32 is off")
+    if target.accelerator and session.placement is None and not trial.failed:
+        yield Note(f"its runtime does not tell which ops ran on {target.accelerator.title}")
+    yield from map(Note, trial.oracle.notes)
+    if count := len(trial.undecided):
+        yield Note(f"on {count} of the inputs, rounding or ties left some values undecided")
+
+
+def failed(inquiry: Inquiry, diagnosis: Diagnosis | None) -> Outcome:
     failure, verdict = inquiry.failure, inquiry.failure.verdict
     measured = verdict.stage is Stage.VALUES
     outcome = replace(
@@ -51,16 +59,17 @@ def failed(inquiry: Inquiry, diagnosis: Diagnosis) -> Outcome:
         status=Status.FAILED,
         stage=verdict.stage,
         cause=verdict.cause,
+        kind=verdict.kind,
         flaky=failure.flaky,
         inconclusive=bool(verdict.undecided),
         repairs=failure.repairs,
         max_abs_error=verdict.error if measured and math.isfinite(verdict.error) else None,
         tolerance_used=verdict.used if measured and math.isfinite(verdict.used) else None,
-        **vars(diagnosis),
+        **vars(diagnosis or Diagnosis()),
     )
     if (case := failure.case) is None:
         return outcome
     if described := inquiry.subject.oracle.signature.describe(case):
         kind, advice = described
-        outcome = replace(outcome, values=f"{kind}. {advice}")
+        outcome = replace(outcome, values=f"{kind}. {worded(advice, inquiry.job.cell.front_end)}")
     return replace(outcome, sizes=case.sizes, seed=case.seed, draw=case.draw, sample=case.sample)

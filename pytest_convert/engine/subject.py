@@ -7,12 +7,15 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pytest_convert.backends.target import Artifact
+from pytest_convert.backends.artifact import Artifact
+from pytest_convert.backends.host import Ranges
+from pytest_convert.compare.explicit import Explicit
 from pytest_convert.core import naming
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import StageError, UsageError, require_known
@@ -21,9 +24,11 @@ from pytest_convert.dataflow.domain import signature_of
 from pytest_convert.engine.job import Job
 from pytest_convert.export.simplify import simplify
 from pytest_convert.graph import Graph
+from pytest_convert.reference import Reference
 from pytest_convert.reference.oracle import Oracle
 from pytest_convert.spec import onnx_file
-from pytest_convert.spec.arguments import FileArguments, ModuleArguments
+from pytest_convert.spec.arguments import Arguments, FileArguments, ModuleArguments
+from pytest_convert.spec.axis_ranges import axis_ranges
 from pytest_convert.spec.dynamic_shapes import DynamicShapes
 from pytest_convert.spec.signature import Signature
 from pytest_convert.spec.tensor import Tensor, declare
@@ -45,9 +50,21 @@ class Subject:
     original: Graph | None = None
     """The graph before onnxsim, on that route."""
 
+    @cached_property
+    def ranges(self) -> Ranges:
+        return axis_ranges(self.oracle.signature)
+
+
+def of(job: Job, source: object) -> contextlib.AbstractContextManager[Subject]:
+    """`source` is a module or the path of an ONNX file. A module is handed back at the end."""
+    if isinstance(job.arguments, ModuleArguments):
+        return _from_module(job, source, job.arguments)
+    assert isinstance(job.arguments, FileArguments)
+    return _from_file(job, source, job.arguments)
+
 
 @contextlib.contextmanager
-def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Subject]:
+def _from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Subject]:
     from pytest_convert import export
     from pytest_convert.reference.module import ModuleReference
     from pytest_convert.spec import binding
@@ -81,7 +98,9 @@ def from_module(job: Job, model: Any, arguments: ModuleArguments) -> Iterator[Su
     reference = ModuleReference(model, call, outputs)
     assert job.cell.opset is not None
     with reference.borrowed():
-        signature = signature_of(job, inputs, samples, reference, hints=shapes.hints)
+        signature = signature_of(
+            _declared(job), job.config, inputs, samples, reference, hints=shapes.hints
+        )
         exporter = export.Exporter(
             reference,
             signature.space,
@@ -152,13 +171,26 @@ def _feeding_numbers(job: Job, subject: Subject) -> Subject:
     return replace(subject, oracle=oracle)
 
 
+def _declared(job: Job) -> Arguments:
+    return replace(job.arguments, examples=job.examples)
+
+
+def _oracle(
+    job: Job, reference: Reference, signature: Signature, file: Graph | None = None
+) -> Oracle:
+    explicit = Explicit(job.arguments.atol, job.arguments.rtol)
+    cell, shared = job.cell, job.toolchain.shared_outputs
+    family = cell.family and (cell.family, cell.name, cell.device)
+    return Oracle(reference, signature, explicit, job.examples != 0, shared, family, file)
+
+
 def _module_oracle(
     job: Job, reference: ModuleReference, signature: Signature, file: Graph | None = None
 ) -> Oracle:
     from pytest_convert.reference.carried import CarriedState
 
     reference.on_change = CarriedState(reference, signature, job.examples != 0).check
-    oracle = Oracle.of(job, reference, signature, file)
+    oracle = _oracle(job, reference, signature, file)
     if left_out := [path for path in reference.returned if path not in reference.compared]:
         names = ", ".join(map(naming.dotted, left_out))
         oracle.notes.append(f"the file leaves out these outputs of the module: {names}")
@@ -198,13 +230,13 @@ def _constant(name: str, array: Array) -> Tensor:
 
 
 @contextlib.contextmanager
-def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subject]:
+def _from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subject]:
     if not isinstance(path, (str, os.PathLike)):
         raise UsageError(f"give the path of an ONNX file, not a {type(path).__name__}")
     graph = onnx_file.unlinked(onnx_file.read(Path(path)), job.scratch().parent)
     inputs = onnx_file.inputs(graph, declare(arguments.inputs))
     onnx_file.require_comparable_outputs(graph)
-    require_known("target in `artifacts`", arguments.artifacts, ["paddle"])
+    require_known("target in `artifacts`", arguments.artifacts, job.toolchain.targets)
     artifacts = {
         name: job.target(name).adopt(graph, Path(made).absolute())
         for name, made in arguments.artifacts.items()
@@ -213,7 +245,7 @@ def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subj
     if arguments.reference is None:
         from pytest_convert.reference.onnx_graph import GraphReference
 
-        reference = GraphReference(job, graph)
+        reference = GraphReference(job.plain, graph)
     else:
         from pytest_convert.reference.module import ModuleReference
         from pytest_convert.spec import binding
@@ -222,8 +254,10 @@ def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subj
         call = binding.bind_file(arguments.reference, inputs, arguments.kwargs)
         reference = ModuleReference(arguments.reference, call, graph.output_names, by_name=True)
     with reference.borrowed():
-        signature = signature_of(job, inputs, arguments.samples, reference, graph)
-        oracle_of = Oracle.of if arguments.reference is None else _module_oracle
+        signature = signature_of(
+            _declared(job), job.config, inputs, arguments.samples, reference, graph
+        )
+        oracle_of = _oracle if arguments.reference is None else _module_oracle
         oracle = oracle_of(job, reference, signature, graph)
         checked = graph if arguments.reference is None else _typed_alike(graph, reference)
         yield _simplified(job, Subject(oracle, checked, artifacts=artifacts))
@@ -232,4 +266,6 @@ def from_file(job: Job, path: object, arguments: FileArguments) -> Iterator[Subj
 def _simplified(job: Job, subject: Subject) -> Subject:
     if not job.arguments.simplify or not isinstance(subject.graph, Graph):
         return subject
-    return replace(subject, graph=simplify(job, subject.graph), original=subject.graph)
+    job.cell.progress("simplifying")
+    graph = simplify(job.toolchain.host, subject.graph, job.scratch().with_suffix(".onnx"))
+    return replace(subject, graph=graph, original=subject.graph)

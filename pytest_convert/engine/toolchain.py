@@ -1,83 +1,94 @@
-"""What every cell of a run shares: its options, the installed versions, the fork servers."""
+"""What every cell of a run shares: its configuration, its targets and their workers."""
 
 from __future__ import annotations
 
-import subprocess
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from pytest_convert.core.errors import SetupError
-from pytest_convert.core.known import DEFAULT_TARGETS
-from pytest_convert.core.results import Sizes
-from pytest_convert.targets import BUILT_IN
-from pytest_convert.workers import installed as versions
+from pytest_convert.backends import registry
+from pytest_convert.backends.host import Deployment, Host, Package
+from pytest_convert.backends.repair import Asked, require_known_repairs
+from pytest_convert.backends.target import Target
+from pytest_convert.core.config import DEFAULT_TARGETS, Config
+from pytest_convert.core.errors import require_known
+from pytest_convert.core.results import Interpreter
+from pytest_convert.workers.pool import Pool
 
 if TYPE_CHECKING:
-    from pytest_convert.engine.gate.baseline import Baseline
     from pytest_convert.reference.shared import SharedOutputs
-    from pytest_convert.workers.client import ForkServer
 
-
-@dataclass(frozen=True)
-class Options:
-    seed: int = 0
-    targets: tuple[str, ...] = DEFAULT_TARGETS
-    examples: int | None = None
-    sizes: Sizes = field(default_factory=dict)
-    draw: int | None = None
-    repairs: tuple[str, ...] | None = None
-    paddle_python: str = sys.executable
-    lite_python: str = sys.executable
-    cache: Path | None = None
-    keep: Path | None = None
-    timeout: float | None = None
-    """Seconds for any one step in a worker. Left out, each kind of step has its own limit."""
-    memory: int = 256 << 20
-    """The most bytes in one input. A model's activations take many times as much."""
-    diagnosis: bool = True
-    baseline: Baseline | None = None
-    update_baseline: bool = False
-    gpu: str | None = None
-    """This process's share of the GPUs, as `CUDA_VISIBLE_DEVICES` names it."""
-
-    @property
-    def patience(self) -> float:
-        """The time limit for a conversion or a load."""
-        return self.timeout or 600
+_BEFORE_TARGETS = ("python", "torch", "onnx")
+_AFTER_TARGETS = ("numpy", "onnxscript", "onnxsim")
+"""The packages that every report records, in the order in which it does."""
 
 
 class Toolchain:
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.targets = dict(BUILT_IN)
-        self._servers: dict[tuple[str, tuple[str, ...], str], ForkServer] = {}
-        self._installed: dict[str, dict[str, str]] = {}
+    def __init__(self, config: Config, added: Iterable[object] = ()) -> None:
+        """`added` are the targets that the hook gave."""
+        self.config = config
+        self.pool = Pool()
+        self.targets = registry.installed(config.targets) | registry.by_name(added)
+        require_known("target", config.targets, self.targets)
+        self.require_known_repairs(config.repairs)
 
-    def installed(self, python: str = sys.executable) -> Mapping[str, str]:
-        if python not in self._installed:
-            try:
-                here = python == sys.executable
-                found = versions.installed() if here else versions.installed_in(python)
-            except (OSError, ValueError, subprocess.SubprocessError):
-                raise SetupError(
-                    f"cannot run {python}: name a Python 3.10 or newer, such as .venv/bin/python"
-                ) from None
-            self._installed[python] = found
-        return self._installed[python]
+    @property
+    def host(self) -> Host:
+        config = self.config
+        return Host(self.pool, config.backend_options, config.cache, config.timeout, config.gpu)
 
-    @cached_property
+    def target(self, name: str, deployment: Deployment | None = None) -> Target:
+        return self.targets[name](self.host, deployment or Deployment())
+
+    @property
+    def selected(self) -> list[Target]:
+        return [self.target(name) for name in self.config.targets]
+
+    def require_known_repairs(self, asked: Asked) -> None:
+        names = [name for target in self.targets.values() for name in target.repairs]
+        require_known_repairs(asked, dict.fromkeys(names))
+
+    @property
+    def _recorded(self) -> list[Target]:
+        """The default targets are always among them, so that a partial run records the same."""
+        names = dict.fromkeys([*DEFAULT_TARGETS, *self.config.targets])
+        return [self.target(name) for name in names]
+
+    @property
+    def packages(self) -> list[str]:
+        """Those whose versions this run records, installed or not."""
+        of_targets = [name for target in self._recorded for name in target.package_names()]
+        return list(dict.fromkeys([*_BEFORE_TARGETS, *of_targets, *_AFTER_TARGETS]))
+
+    @property
     def versions(self) -> dict[str, str]:
-        found = dict(self.installed())
-        theirs = self.installed(self.options.paddle_python)
-        for name in ("paddlepaddle", "x2paddle"):
-            found.pop(name, None)
-            if name in theirs:
-                found[name] = theirs[name]
-        return {name: found[name] for name in versions.NAMES if name in found}
+        found = self.host.versions(sys.executable, [*_BEFORE_TARGETS, *_AFTER_TARGETS])
+        for target in self._recorded:
+            found = target.versions() | found
+        return {name: found[name] for name in self.packages if name in found}
+
+    @property
+    def nameable_versions(self) -> dict[str, str | None]:
+        """Each package that a known failure may name, with its version if this run records one."""
+        others = [name for target in self.targets.values() for name in target.package_names()]
+        versions = self.versions
+        return {name: versions.get(name) for name in [*self.packages, *others]}
+
+    @property
+    def interpreters(self) -> tuple[Interpreter, ...]:
+        here = {*_BEFORE_TARGETS, *_AFTER_TARGETS}
+        elsewhere: dict[tuple[str, str], set[str]] = {}
+        for target in self._recorded:
+            names = {name for each in target.packages for name in Package.of(each).distributions}
+            if target.python_option and target.python != sys.executable:
+                elsewhere.setdefault((target.python_option, target.python), set()).update(names)
+            else:
+                here |= names
+        return tuple(
+            Interpreter(option, python, tuple(sorted(names)), tuple(sorted(names & here)))
+            for (option, python), names in elsewhere.items()
+        )
 
     @cached_property
     def shared_outputs(self) -> SharedOutputs:
@@ -85,25 +96,5 @@ class Toolchain:
 
         return SharedOutputs()
 
-    def server(
-        self,
-        python: str,
-        preload: Sequence[str],
-        device: str = "cpu",
-        environment: Mapping[str, str] | None = None,
-    ) -> ForkServer:
-        from pytest_convert.workers.client import ForkServer
-
-        # A process that has started CUDA cannot fork, and importing Paddle's GPU build starts it.
-        # So CPU servers see no GPU, and a CUDA worker imports its library after the fork.
-        preload, visible = (preload, "") if device == "cpu" else ((), self.options.gpu)
-        gpus = {} if visible is None else {"CUDA_VISIBLE_DEVICES": visible}
-        environment = {**gpus, **(environment or {})}
-        key = (python, tuple(preload), str(environment))
-        if key not in self._servers:
-            self._servers[key] = ForkServer(python, preload, environment)
-        return self._servers[key]
-
     def close(self) -> None:
-        while self._servers:
-            self._servers.popitem()[1].close()
+        self.pool.close()

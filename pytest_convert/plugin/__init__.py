@@ -36,24 +36,16 @@ __all__ = [
     "zoo_model",
 ]
 
-MARKERS = (
-    "convert_opsets(*opsets, min=, max=): the opsets that this test is for",
-    "convert_devices(*devices): the devices that this test is for",
-    "convert_zoo(*names): run with each of these zoo models as zoo_model; no names means all",
-    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=, exporter=): strict",
-)
-_TERMINAL = pytest.StashKey[int]()
-
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
     pluginmanager.add_hookspecs(hooks)
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for line in MARKERS:
+    for line in flags.MARKERS:
         config.addinivalue_line("markers", line)
     # Taken while pytest is not capturing, so that it still reaches the terminal when it is.
-    terminal = config.stash[_TERMINAL] = os.dup(2)
+    terminal = config.stash[flags.TERMINAL] = os.dup(2)
     config.add_cleanup(lambda: os.close(terminal))
     # xdist's controller collects nothing, so it cannot wait to see whether a test converts.
     if (
@@ -61,26 +53,13 @@ def pytest_configure(config: pytest.Config) -> None:
         or config.getoption("dist", "no") != "no"
         or hasattr(config, "workerinput")
     ):
-        activate(config)
+        _activate(config)
 
 
-def activate(config: pytest.Config) -> Run:
-    from pytest_convert.plugin import ledger, seeding
-    from pytest_convert.plugin.reporter import Reporter
-    from pytest_convert.plugin.run import RUN, Run, usage_errors
+def _activate(config: pytest.Config) -> Run:
+    from pytest_convert.plugin.activation import activate
 
-    if RUN not in config.stash:
-        with usage_errors():
-            run = config.stash[RUN] = Run(config, config.stash[_TERMINAL])
-        config.add_cleanup(run.toolchain.close)
-        for part in (
-            run,
-            ledger,
-            seeding,
-            *([] if hasattr(config, "workerinput") else [Reporter(run)]),
-        ):
-            config.pluginmanager.register(part)
-    return config.stash[RUN]
+    return activate(config)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -90,7 +69,7 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, o
         return (yield)
     from pytest_convert.core import imports
 
-    run = activate(collector.config)
+    run = _activate(collector.config)
     if not run.filtered and not any("::" in arg for arg in collector.config.args):
         run.start_workers()  # Otherwise that waits until a test that converts is selected.
     with imports.uncollected():
@@ -108,7 +87,7 @@ def _has_converting_test(path: Path) -> bool:
 def pytest_itemcollected(item: pytest.Item) -> None:
     """A unittest method never comes to `pytest_generate_tests`."""
     if not set(__all__).isdisjoint(getattr(item, "fixturenames", ())):
-        activate(item.config)
+        _activate(item.config)
 
 
 @pytest.hookimpl(trylast=True)  # Last, so that each id ends with the opset and the device.
@@ -116,5 +95,5 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if not set(__all__).isdisjoint(metafunc.fixturenames):
         from pytest_convert.plugin import markers
 
-        activate(metafunc.config)
+        _activate(metafunc.config)
         markers.parametrize(metafunc)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -16,29 +16,36 @@ from pytest_convert.core.errors import ConversionFailure, SetupError, UsageError
 from pytest_convert.core.known import KnownFailure
 from pytest_convert.core.results import Result, Status
 from pytest_convert.engine.job import Cell, Job
-from pytest_convert.engine.message import summary
 from pytest_convert.engine.roundtrip import check
-from pytest_convert.engine.subject import Subject, from_file, from_module
-from pytest_convert.plugin import fixtures
+from pytest_convert.plugin import flags, internals
 from pytest_convert.plugin.cells import Place
 from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
 from pytest_convert.plugin.markers import known_failures
 from pytest_convert.plugin.run import RUN
+from pytest_convert.reports.failures import summary
 from pytest_convert.spec.arguments import Arguments, FileArguments, ModuleArguments
+from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
 from pytest_convert.spec.zoo import ZooModel
 
-A = TypeVar("A", bound=Arguments)
+F = TypeVar("F", bound=Callable[..., Result])
+_OUR_FIXTURES = "pytest_convert.plugin.fixtures"
 _NAMES = pytest.StashKey[list[str | None]]()
 """Those of a test's calls so far, of either fixture."""
-_REPLAYED = (
-    "targets",
-    "exporter",
-    "repairs",
-    "paddle-python",
-    "lite-python",
-    "examples",
-    "timeout",
-)
+
+
+def _shown_as(declared: Callable[..., Result]) -> Callable[[F], F]:
+    """Give a method the signature and the docstring of a fixture's type.
+
+    The method itself takes any keywords, since it must tell those that were left out from those
+    that are None, and answers a misspelt one with a usage error.
+    """
+
+    def show(method: F) -> F:
+        vars(method)["__signature__"] = inspect.signature(declared)
+        method.__doc__ = declared.__doc__
+        return method
+
+    return show
 
 
 class Caller:
@@ -52,31 +59,34 @@ class Caller:
         self._names.clear()
         shutil.rmtree(self._folder, ignore_errors=True)
 
-    def roundtrip(self, model: Any, given: Mapping[str, Any]) -> Result:
+    @_shown_as(ConvertRoundtrip.__call__)
+    def convert_roundtrip(self, model: Any, inputs: Any = None, **given: Any) -> Result:
         __tracebackhide__ = True
-        known: list[KnownFailure] = []
+        if inputs is not None:
+            given["inputs"] = inputs
         if isinstance(model, ZooModel):
-            known, given, model = [*model.known_failures], {**model.arguments, **given}, model.model
-        return self._call(from_module, model, ModuleArguments, given, known)
+            given = {**model.arguments, **given}
+            return self._call(model.model, ModuleArguments, given, model.known_failures)
+        return self._call(model, ModuleArguments, given)
 
-    def onnx(self, path: object, given: Mapping[str, Any]) -> Result:
+    @_shown_as(ConvertOnnx.__call__)
+    def convert_onnx(self, path: object, **given: Any) -> Result:
         __tracebackhide__ = True
-        return self._call(from_file, path, FileArguments, given, [])
+        return self._call(path, FileArguments, given)
 
     def _call(
         self,
-        make: Callable[[Job, Any, A], AbstractContextManager[Subject]],
-        source: Any,
-        kind: type[A],
+        source: object,
+        kind: type[Arguments],
         given: Mapping[str, Any],
-        known: list[KnownFailure],
+        known: Sequence[KnownFailure] = (),
     ) -> Result:
         __tracebackhide__ = True
         called, results = self._name(given.get("name")), []
         for place in self._places:
             name = " ".join(filter(None, [called, place.label])) or called
             try:
-                results.append(self._check(make, source, kind.of(given), name, known, place))
+                results.append(self._check(source, kind.of(given), name, known, place))
             except UsageError as error:
                 if isinstance(error, SetupError):
                     stop = "stopping: every other cell would fail the same way"
@@ -94,11 +104,10 @@ class Caller:
 
     def _check(
         self,
-        make: Callable[[Job, Any, A], AbstractContextManager[Subject]],
-        source: Any,
-        arguments: A,
+        source: object,
+        arguments: Arguments,
         name: str | None,
-        known: list[KnownFailure],
+        known: Sequence[KnownFailure],
         place: Place,
     ) -> Result:
         item, run = self._item, self._run
@@ -117,17 +126,15 @@ class Caller:
                 family=self._family(place),
             )
             job = Job(run.toolchain, cell, arguments)
-            if not job.targets:
+            if not job.target_names:
                 reason = f"this call is for {arguments.targets}: select it with --convert-targets"
                 return self._unjudged(Status.SKIPPED, reason, name, place)
-            for target in job.targets:
-                target.require_installed()
-            with make(job, source, arguments) as subject:
-                self._ledger.dims.update(subject.oracle.signature.space.dims)
-                if subject.exporter and subject.exporter.kind != place.exporter:
-                    text = "this torch has no legacy exporter, so the dynamo exporter was used"
-                    item.warn(pytest.PytestWarning(text))
-                return check(job, subject)
+            result = check(job, source, run.baseline)
+        self._ledger.dims.update(result.example)
+        if result.exporter not in (None, place.exporter):
+            text = "this torch has no legacy exporter, so the dynamo exporter was used"
+            item.warn(pytest.PytestWarning(text))
+        return result
 
     def _name(self, given: object) -> str | None:
         """Later calls with no name of their own are numbered, so that no cell hides another."""
@@ -139,14 +146,7 @@ class Caller:
 
     def _family(self, place: Place) -> str | None:
         """None where the test or one of its fixtures can see the opset, and may build by it."""
-        info = self._item._fixtureinfo  # type: ignore[attr-defined]
-        theirs = [
-            d
-            for ds in info.name2fixturedefs.values()
-            for d in ds
-            if d.func.__module__ != fixtures.__name__
-        ]
-        asked = {*info.argnames, *(name for fixture in theirs for name in fixture.argnames)}
+        asked = internals.fixtures_asked_for(self._item, except_by=_OUR_FIXTURES)
         if place.opset is None or not asked.isdisjoint(["convert_opset", "request"]):
             return None
         return self._item.nodeid.replace(f"opset{place.opset}-", "")
@@ -160,7 +160,8 @@ class Caller:
             words.append(f"--convert-opsets={place.opset}")
         if self._run.requested:
             words.append(f"--convert-device={place.device}")
-        for name in _REPLAYED:
-            if (value := config.getoption(f"--convert-{name}")) is not None:
-                words.append(f"--convert-{name}={value}")
+        for option in flags.EVERY_OPTION:
+            flag = f"--convert-{option.name}"
+            if option.replayed and (value := config.getoption(flag)) is not None:
+                words.append(f"{flag}={value}")
         return words

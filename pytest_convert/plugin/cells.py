@@ -16,7 +16,8 @@ from typing import Any
 import pytest
 
 from pytest_convert.core.errors import UsageError
-from pytest_convert.plugin import activate, markers, seeding
+from pytest_convert.plugin import internals, markers, seeding
+from pytest_convert.plugin.activation import activate
 from pytest_convert.plugin.run import converts
 
 _SELECTED = pytest.StashKey[dict[str, list[Any]]]()
@@ -45,7 +46,7 @@ def value_of(request: pytest.FixtureRequest, fixture: str) -> Any:
         raise error.with_traceback(None) from None
     if selection.skip is not None:
         pytest.skip(selection.skip)
-    asker = request._parent_request.fixturename  # type: ignore[attr-defined]
+    asker = internals.asking_fixture(request)
     if len(selection.values) > 1 and (asker not in _CHECKS or fixture == "zoo_model"):
         raise UsageError(
             f"`{fixture}` has {len(selection.values)} values in this run, and pytest cannot "

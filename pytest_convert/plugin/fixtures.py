@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_convert.core.results import Result
+    from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
     from pytest_convert.spec.zoo import ZooModel
 
 
@@ -57,7 +56,7 @@ def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
 @pytest.fixture
 def convert_roundtrip(
     request: pytest.FixtureRequest, convert_exporter: str, convert_opset: int, convert_device: str
-) -> Iterator[Callable[..., Result]]:
+) -> Iterator[ConvertRoundtrip]:
     """Export a module, and check each target against it at generated sizes."""
     from pytest_convert.plugin import cells
     from pytest_convert.plugin.caller import Caller
@@ -69,19 +68,12 @@ def convert_roundtrip(
         "convert_device": convert_device,
     }
     caller = Caller(request.node, list(cells.places(request.node, values)))
-
-    def convert_roundtrip(model: Any, inputs: Any = None, **given: Any) -> Result:
-        __tracebackhide__ = True
-        return caller.roundtrip(model, given if inputs is None else {"inputs": inputs, **given})
-
-    yield convert_roundtrip
+    yield caller.convert_roundtrip
     caller.close()
 
 
 @pytest.fixture
-def convert_onnx(
-    request: pytest.FixtureRequest, convert_device: str
-) -> Iterator[Callable[..., Result]]:
+def convert_onnx(request: pytest.FixtureRequest, convert_device: str) -> Iterator[ConvertOnnx]:
     """Check each target on an existing .onnx file, at generated sizes."""
     from pytest_convert.plugin import cells
     from pytest_convert.plugin.caller import Caller
@@ -89,10 +81,5 @@ def convert_onnx(
     cells.enrol(request, "convert_onnx")
     values = {"convert_device": convert_device}
     caller = Caller(request.node, list(cells.places(request.node, values)))
-
-    def convert_onnx(path: str | os.PathLike[str], **given: Any) -> Result:
-        __tracebackhide__ = True
-        return caller.onnx(path, given)
-
-    yield convert_onnx
+    yield caller.convert_onnx
     caller.close()

@@ -1,48 +1,46 @@
-"""Declaring the options and their ini keys."""
+"""Declaring the options, their ini keys and the markers."""
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Generator
 
 import pytest
 
-from pytest_convert.plugin import ini
+from pytest_convert.backends import registry
+from pytest_convert.core import options, parsing
+from pytest_convert.plugin import internals
 
 _SHORT = {"--opsets": "--convert-opsets", "--device": "--convert-device"}
-_OPTIONS = {
-    "opsets": ("LIST", "opsets to export at, such as 9,11 or 9-13 (default: 15). Also --opsets"),
-    "device": ("LIST", "cpu, cuda, cpu,cuda or auto (default: cpu). Also --device"),
-    "targets": ("LIST", "runtimes to check (default: onnxruntime,paddle)"),
-    "exporter": ("LIST", "legacy, dynamo, or both (default: legacy)"),
-    "examples": ("N", "generated inputs for each cell (default: as many as its cost allows)"),
-    "seed": ("N", "fixes sizes and data (default: fresh, and printed)"),
-    "sizes": ("SIZES", "run only these sizes, such as batch=3,seq=17"),
-    "draw": ("N", "run only this draw of the data, as a failure's replay line does"),
-    "repairs": ("LIST", "names, auto or none; overrides tests not marked convert_xfail"),
-    "paddle-python": ("PATH", "an interpreter that has Paddle and X2Paddle (default: this one)"),
-    "lite-python": ("PATH", "an interpreter that has Paddle-Lite (default: this one)"),
-    "timeout": ("SECONDS", "time limit for each conversion, load and run"),
-    "max-input-mb": ("N", "refuse declared sizes whose inputs take more MiB (default: 256)"),
-    "diagnosis": ("on|off", "off leaves a failure at its stage and sizes (default: on)"),
-    "cache": ("DIR", "where conversions are cached, or off (default: in pytest's cache)"),
-    "keep": ("DIR", "keep each cell's models, and a reproducer for each failure"),
-    "json": ("FILE", "write a JSON report"),
-    "html": ("FILE", "write a self-contained HTML report"),
-    "baseline": ("FILE", "fail only on what has changed for the worse since this baseline"),
-}
+MARKERS = (
+    "convert_opsets(*opsets, min=, max=): the opsets that this test is for",
+    "convert_devices(*devices): the devices that this test is for",
+    "convert_zoo(*names): run with each of these zoo models as zoo_model; no names means all",
+    "convert_xfail(reason, target=, stage=, opsets=, devices=, versions=, exporter=): strict",
+)
+TERMINAL = pytest.StashKey[int]()
+"""A descriptor that reaches the terminal even while pytest captures."""
+EVERY_OPTION = (*options.TABLE, *registry.options())
+ZOO = options.Option(
+    "zoo",
+    "LIST",
+    "packages that hold zoo models (default: models_zoo)",
+    lambda given: parsing.packages(given.text),
+)
+"""An ini key alone."""
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    group = parser.getgroup("convert", "checking PyTorch models in ONNX Runtime and Paddle")
-    for name, (metavar, text) in _OPTIONS.items():
-        group.addoption(f"--convert-{name}", metavar=metavar, help=text)
-        parser.addini(key(name), text, default=None)
-    text = "accept this run's outcomes, and write them to the baseline"
-    group.addoption("--convert-update-baseline", action="store_true", help=text)
-    parser.addini("convert_update_baseline", text, default=None)
-    parser.addini(
-        "convert_zoo", "packages that hold zoo models (default: models_zoo)", default=None
-    )
+    group = parser.getgroup("convert", "checking PyTorch models in the runtimes that they ship on")
+    for option in EVERY_OPTION:
+        flag = f"--convert-{option.name}"
+        if option.metavar is None:
+            group.addoption(flag, action="store_true", default=None, help=option.help)
+        else:
+            group.addoption(flag, metavar=option.metavar, help=option.help)
+        parser.addini(key(option.name), option.help, default=None)
+    parser.addini(key(ZOO.name), ZOO.help, default=None)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -75,15 +73,29 @@ def _spell(arg: str) -> str:
 
 def owners(parser: pytest.Parser) -> dict[str, str]:
     """Each short name that somebody else has registered, and where its value goes."""
-    options = [option for group in [*parser._groups, parser._anonymous] for option in group.options]
-    return {name: option.dest for option in options for name in option.names() if name in _SHORT}
+    registered = internals.registered_options(parser)
+    return {name: place for name, place in registered.items() if name in _SHORT}
 
 
 def key(name: str) -> str:
     return f"convert_{name.replace('-', '_')}"
 
 
+def given(config: pytest.Config, name: str) -> options.Given | None:
+    """An option's value from the command line, else from the ini file."""
+    if (typed := config.getoption(key(name), None)) is not None:
+        return options.Given(typed, f"--convert-{name}", config.invocation_params.dir)
+    if (configured := internals.ini_value(config, key(name))) is not None:
+        return options.Given(configured, key(name), config.rootpath)
+    return None
+
+
 def any_given(config: pytest.Config) -> bool:
-    keys = [key(name) for name in (*_OPTIONS, "update-baseline")]
-    typed = any(config.getoption(k) not in (None, False) for k in keys)
-    return typed or any(ini.raw(config, k) not in (None, "") for k in keys)
+    values = (given(config, option.name) for option in EVERY_OPTION)
+    return any(found is not None and found.value != "" for found in values)
+
+
+def is_typed(config: pytest.Config, name: str) -> bool:
+    """Whether an option was given for this run alone, and not in the project's configuration."""
+    words = [os.environ.get("PYTEST_ADDOPTS", ""), *map(str, config.invocation_params.args)]
+    return any(re.search(rf"(--convert-|--|convert_){name}\b", word) for word in words)

@@ -28,7 +28,7 @@ _RAN_TO_THE_END = (
 
 class GateReporter:
     def __init__(self, run: Run, path: Path) -> None:
-        self._run, self._path, self._options = run, path, run.toolchain.options
+        self._run, self._path, self._options = run, path, run.toolchain.config
         self._finished: dict[str, str] = {}
         self._collected: set[str] = set()
         self._whole = True
@@ -71,8 +71,8 @@ class GateReporter:
             selection.configured(self._run),
             selection.filters(session.config),
         )
-        assert self._options.baseline is not None
-        comparison = Comparison(self._options.baseline, self._run.toolchain.versions, cells, scope)
+        assert self._run.baseline is not None
+        comparison = Comparison(self._run.baseline, self._run.toolchain.versions, cells, scope)
         if self._options.update_baseline:
             # Read again, under a lock: another run may have updated its own cells meanwhile.
             with files.locked(self._path.parent):
@@ -86,7 +86,7 @@ class GateReporter:
     def lines(self, gate: GateSummary) -> Iterator[StyledText]:
         """What changed, and then where it was written or how to accept it."""
         if self._options.update_baseline:
-            if self._options.baseline and self._options.baseline.cells:
+            if self._run.baseline and self._run.baseline.cells:
                 yield from changes.lines(gate)
             yield StyledText(f"Accepted, and written to {self._path}")
             return

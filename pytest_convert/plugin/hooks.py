@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_convert.targets import Target
+    from pytest_convert.backends.target import Target
 
 
 @pytest.hookspec

@@ -47,7 +47,7 @@ def parameters(item: pytest.Item) -> Mapping[str, Any]:
 
 def unjudged(item: pytest.Item, status: Status, message: str, name: str | None = None) -> Result:
     """A cell that was skipped, or whose test is at fault."""
-    targets = item.config.stash[RUN].toolchain.options.targets
+    targets = item.config.stash[RUN].toolchain.config.targets
     outcomes = dict.fromkeys(targets, Outcome(status=status, message=message))
     opset = parameters(item).get("convert_opset")
     if not isinstance(opset, int):  # A test may give this parameter any value.

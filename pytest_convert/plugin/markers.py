@@ -8,11 +8,11 @@ from typing import Any
 
 import pytest
 
-from pytest_convert.core import parsing
+from pytest_convert.core import options, parsing
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.core.known import DEVICES, KnownFailure
 from pytest_convert.core.plain import plain
-from pytest_convert.plugin import MARKERS, options
+from pytest_convert.plugin import flags, internals
 from pytest_convert.plugin.run import RUN, Run
 from pytest_convert.spec import zoo
 
@@ -38,22 +38,17 @@ def known_failures(node: pytest.Item) -> list[KnownFailure]:
     try:
         return [KnownFailure(*m.args, **m.kwargs) for m in node.iter_markers("convert_xfail")]
     except TypeError:
-        raise UsageError(f"write the marker as {MARKERS[-1].partition(':')[0]}") from None
+        raise UsageError(f"write the marker as {flags.MARKERS[-1].partition(':')[0]}") from None
 
 
 def parametrize(metafunc: pytest.Metafunc) -> None:
     # One `pytest.param` may carry markers of its own, so each is parametrized by itself.
-    calls = []
     try:
-        for alone in [[call] for call in metafunc._calls] or [[]]:
-            metafunc._calls = alone
-            own = [mark for call in alone for mark in call.marks]
+        for own in internals.each_parameter_set(metafunc):
             marks = reversed([*own, *metafunc.definition.iter_markers()])
             _parametrize(metafunc, {mark.name: mark for mark in marks})
-            calls += metafunc._calls
     except UsageError as error:
         raise pytest.fail.Exception(f"{metafunc.definition.nodeid}: {error}", False) from None
-    metafunc._calls = calls
 
 
 def _parametrize(metafunc: pytest.Metafunc, marks: Mapping[str, pytest.Mark]) -> None:

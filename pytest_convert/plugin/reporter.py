@@ -27,7 +27,7 @@ _COLOURS = {
 
 class Reporter:
     def __init__(self, run: Run) -> None:
-        self._run, self._options = run, run.toolchain.options
+        self._run, self._options = run, run.toolchain.config
         self._tests: dict[str, list[Result]] = {}
         self._failed: set[str] = set()
         self._dims: set[str] = set()
@@ -114,7 +114,7 @@ class Reporter:
             gate=gate,
             exit_status=int(self._exit_status(session)),
             failed_tests=tuple(sorted(self._failed)),
-            interpreters={"paddle-python": self._options.paddle_python},
+            interpreters=self._run.toolchain.interpreters,
             cells=tuple(cells),
         )
 

@@ -3,24 +3,28 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
-import random
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from pytest_convert.core import files, imports, parsing
-from pytest_convert.core.errors import SetupError, UsageError, require_known
-from pytest_convert.engine.toolchain import Options, Toolchain
-from pytest_convert.plugin import flags, options
+from pytest_convert.backends import registry
+from pytest_convert.core import files, imports, options
+from pytest_convert.core.config import Config
+from pytest_convert.core.errors import SetupError, UsageError
+from pytest_convert.engine.toolchain import Toolchain
+from pytest_convert.plugin import flags, internals
 from pytest_convert.plugin.heartbeat import Heartbeat
 from pytest_convert.reports import destination, document, html
 from pytest_convert.spec import zoo
-from pytest_convert.targets import Target
+
+if TYPE_CHECKING:
+    from pytest_convert.engine.gate.baseline import Baseline
 
 RUN = pytest.StashKey["Run"]()
 _FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
@@ -46,21 +50,23 @@ class Run:
         self.config = config
         # Every xdist worker must collect the same tests and draw the same sizes.
         self._shared: dict[str, Any] = getattr(config, "workerinput", {}).get("convert", {})
-        self.baseline_path = options.read_path(config, "baseline", Path)
-        self.report = options.read_path(config, "json", Path)
-        self.page = options.read_path(config, "html", Path)
+        self._source = functools.partial(flags.given, config)
+        self.baseline_path = options.BASELINE.read(self._source)
+        self.report = options.JSON.read(self._source)
+        self.page = options.HTML.read(self._source)
         self._require_own_files()
-        self.toolchain = Toolchain(self._options())
-        self.opsets = options.read(config, "opsets", parsing.opsets)
-        self.exporters = options.read(config, "exporter", parsing.exporters) or ("legacy",)
-        for added in config.hook.pytest_convert_targets():
-            self.toolchain.targets |= {target.name: target for target in added}
-        require_known("target", self.toolchain.options.targets, self.toolchain.targets)
-        self.requested = options.read(config, "device", parsing.devices)
+        cache = internals.cache_folder(config, "convert")
+        asked = options.read_config(self._source, registry.options(), cache)
+        seed = self._shared.get("seed", options.SEED.read(self._source))
+        self.baseline = self._baseline(asked, seed)
+        self.toolchain = self._toolchain(asked, self.baseline.seed if self.baseline else seed)
+        self.opsets = options.OPSETS.read(self._source)
+        self.exporters = options.EXPORTER.read(self._source) or ("legacy",)
+        self.requested = options.DEVICE.read(self._source)
         self.heartbeat = Heartbeat(terminal)
         self.without_cuda: list[str] = []
-        if options.read(config, "paddle-python", str):
-            self.toolchain.installed(self.toolchain.options.paddle_python)
+        # Now, so that an interpreter that cannot run stops the run with one message.
+        self.toolchain.versions  # noqa: B018
 
     def _require_own_files(self) -> None:
         """Nothing that this run writes at its end may land on a file that is not its own."""
@@ -71,50 +77,52 @@ class Run:
                 "--convert-html": self.page,
             }
         )
-        options.read_path(self.config, "json", document.FILE.require_free)
-        options.read_path(self.config, "html", html.FILE.require_free)
+        for option, kind in ((options.JSON, document.FILE), (options.HTML, html.FILE)):
+            if given := self._source(option.name):
+                with given.blamed():
+                    kind.require_free(given.path)
 
-    def _options(self) -> Options:
-        given, path, baseline = options.engine_options(self.config), self.baseline_path, None
-        seed = self._shared.get("seed", options.read(self.config, "seed", parsing.whole))
-        if path is None and given.update_baseline:
-            raise UsageError("--convert-update-baseline needs --convert-baseline=FILE")
-        if given.sizes or given.draw is not None:
-            if given.update_baseline:
+    def _toolchain(self, asked: Config, seed: int | None) -> Toolchain:
+        if seed is None:
+            seed = options.fresh_seed()
+        added = [target for each in self.config.hook.pytest_convert_targets() for target in each]
+        return Toolchain(replace(asked, seed=seed, gpu=self._shared.get("gpu")), added)
+
+    def _baseline(self, asked: Config, seed: int | None) -> Baseline | None:
+        path = self.baseline_path
+        if path is None:
+            if asked.update_baseline:
+                raise UsageError("--convert-update-baseline needs --convert-baseline=FILE")
+            return None
+        if asked.sizes or asked.draw is not None:
+            if asked.update_baseline:
                 raise UsageError("a baseline covers every size: drop --convert-sizes to update it")
-            is_replay = any(options.is_typed(self.config, name) for name in ("sizes", "draw"))
-            if path is not None and not is_replay:
+            if not any(flags.is_typed(self.config, name) for name in ("sizes", "draw")):
                 raise UsageError(
                     "the configuration pins the sizes or the draw, which would turn the baseline "
                     "off: give --convert-sizes and --convert-draw only on the command line"
                 )
-            path = self.baseline_path = None  # A replay shows the failure, known or not.
-        if path is not None:
-            from pytest_convert.engine.gate.baseline import Baseline
+            self.baseline_path = None  # A replay shows the failure, known or not.
+            return None
+        from pytest_convert.engine.gate.baseline import Baseline
 
-            if given.update_baseline:
-                if files.is_stream(_BASELINE.require_free(path)):
-                    raise UsageError(f"{path} cannot be read back: name a file for the baseline")
-                # Read what will be replaced: "absent/../file" names a file but cannot be opened.
-                path = self.baseline_path = Path(os.path.realpath(path))
-            elif not os.path.exists(path):
-                raise UsageError(f"no baseline at {path}: write one with --convert-update-baseline")
-            baseline = Baseline.read(path) if path.exists() else Baseline(seed or 0)
-            if seed not in (None, baseline.seed):
-                raise UsageError(
-                    f"{path} holds seed {baseline.seed}, which gate runs use: drop --convert-seed"
-                )
-            seed = baseline.seed
-        seed = random.SystemRandom().randrange(100_000) if seed is None else seed
-        return replace(given, seed=seed, baseline=baseline, gpu=self._shared.get("gpu"))
+        if asked.update_baseline:
+            if files.is_stream(_BASELINE.require_free(path)):
+                raise UsageError(f"{path} cannot be read back: name a file for the baseline")
+            # Read what will be replaced: "absent/../file" names a file but cannot be opened.
+            path = self.baseline_path = Path(os.path.realpath(path))
+        elif not os.path.exists(path):
+            raise UsageError(f"no baseline at {path}: write one with --convert-update-baseline")
+        baseline = Baseline.read(path) if path.exists() else Baseline(seed or 0)
+        if seed not in (None, baseline.seed):
+            raise UsageError(
+                f"{path} holds seed {baseline.seed}, which gate runs use: drop --convert-seed"
+            )
+        return baseline
 
     @property
     def filtered(self) -> bool:
         return any(self.config.getoption(name, None) for name in _FILTERS)
-
-    @property
-    def targets(self) -> list[Target]:
-        return [self.toolchain.targets[n](self.toolchain) for n in self.toolchain.options.targets]
 
     @cached_property
     def devices(self) -> tuple[str, ...]:
@@ -124,7 +132,7 @@ class Run:
             return asked
         from pytest_convert.backends.cuda import missing_for_cuda
 
-        self.without_cuda = missing_for_cuda(self.targets)
+        self.without_cuda = missing_for_cuda(self.toolchain.selected)
         if self.without_cuda and "cuda" in asked:
             lines = "".join(f"\n  {line}" for line in self.without_cuda)
             raise SetupError(f"device cuda does not work here, so no test was run:{lines}")
@@ -134,11 +142,12 @@ class Run:
 
     @cached_property
     def zoo(self) -> dict[str, zoo.ZooModel]:
-        return zoo.discover(options.zoo_packages(self.config))
+        packages = flags.ZOO.read(self._source)
+        return zoo.discover(["models_zoo"] if packages is None else packages)
 
     def require_own_options(self) -> None:
         """Another plugin's --device or --opsets must not leave these tests on the defaults."""
-        for short, place in flags.owners(self.config._parser).items():
+        for short, place in flags.owners(internals.parser_of(self.config)).items():
             value = self.config.getoption(place, None)
             if short == "--device" and "cuda" in str(value).lower() and self.requested is None:
                 raise SetupError(
@@ -157,7 +166,7 @@ class Run:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        shared = {"seed": self.toolchain.options.seed, "devices": self.devices}
+        shared = {"seed": self.toolchain.config.seed, "devices": self.devices}
         if "cuda" in self.devices:
             from pytest_convert.backends.cuda import visible_gpus
 
@@ -180,7 +189,9 @@ class Run:
                 imports.preload(["pytest_convert.plugin.caller", "pytest_convert.search.draws"])
 
     def start_workers(self) -> None:
-        for target in () if self.config.option.collectonly else self.targets:
+        if self.config.option.collectonly:
+            return
+        for target in self.toolchain.selected:
             with contextlib.suppress(SetupError):  # The first cell that needs it says so.
                 target.require_installed()
                 target.warm_up()

@@ -8,10 +8,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pytest
-from _pytest.mark.expression import Expression
 
+from pytest_convert.core import options
 from pytest_convert.engine.gate.baseline import StoredResult
-from pytest_convert.plugin import options
+from pytest_convert.plugin import flags, internals
 from pytest_convert.plugin.run import Run
 
 
@@ -36,7 +36,7 @@ def selects(run: Run, entry: StoredResult, finished: Collection[str]) -> bool:
 def configured(run: Run) -> dict[str, Sequence[str]]:
     """What the project selects. An option that is typed makes a partial run, and is left out."""
     values = {
-        "targets": run.toolchain.options.targets,
+        "targets": run.toolchain.config.targets,
         "opsets": run.opsets or [options.DEFAULT_OPSET],
         "device": run.requested or ["cpu"],
         "exporter": run.exporters,
@@ -44,13 +44,13 @@ def configured(run: Run) -> dict[str, Sequence[str]]:
     return {
         f"convert_{name}": [str(value) for value in selected]
         for name, selected in values.items()
-        if not options.is_typed(run.config, name)
+        if not flags.is_typed(run.config, name)
     }
 
 
 def filters(config: pytest.Config) -> list[str]:
     """Those in the ini file's `addopts`, which leave tests out of every run."""
-    given = config._parser.parse_known_args(config.getini("addopts"))
+    given = internals.parser_of(config).parse_known_args(config.getini("addopts"))
     found = [f"-m {given.markexpr}"] if given.markexpr else []
     if given.keyword:
         found.append(f"-k {given.keyword}")
@@ -100,4 +100,4 @@ def _matches_expressions(config: pytest.Config, entry: StoredResult) -> bool:
         return any(name.lower() in keyword for keyword in keywords)
 
     asked = ((config.option.markexpr, has_mark), (config.option.keyword.strip(), has_keyword))
-    return all(Expression.compile(text).evaluate(matcher) for text, matcher in asked if text)
+    return all(internals.matches(text, matcher) for text, matcher in asked if text)

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.tolerance import difference
+from pytest_convert.core import phrases
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError
 from pytest_convert.reference import Reference
@@ -90,8 +91,8 @@ class Exercise:
         for name in self.vacuous:
             raise UsageError(
                 f"output {name} of {self._reference.title} is empty or all NaN on every input, so "
-                "a pass would mean nothing. Give inputs that the model responds to: bounds or a "
-                "`make` in `inputs`, or real ones in `samples`"
+                "a pass would mean nothing. Give inputs that the model responds to: ",
+                phrases.RESPONSIVE_INPUTS,
             )
 
 

@@ -12,9 +12,9 @@ from pytest_convert.arithmetic.ranking import Ranking
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Stage
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph, surgery
-from pytest_convert.workers.client import RemoteError, Worker
+from pytest_convert.reference.plain_runtime import PlainRuntime
+from pytest_convert.workers.worker import RemoteError, Worker
 
 _DECISIONS = {
     *("ArgMax", "ArgMin", "TopK", "Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Equal"),
@@ -24,8 +24,10 @@ _PRODUCTS = {"Conv", "ConvTranspose", "MatMul", "Gemm", "LSTM", "GRU", "RNN"}
 
 
 class GraphVariants:
-    def __init__(self, job: Job, graph: Graph, all_values: Callable[[Arrays], Arrays]) -> None:
-        self._job, self._graph, self._all_values = job, graph, all_values
+    def __init__(
+        self, plain: PlainRuntime, graph: Graph, all_values: Callable[[Arrays], Arrays]
+    ) -> None:
+        self._plain, self._graph, self._all_values = plain, graph, all_values
         self._worker: Worker | None = None
 
     def close(self) -> None:
@@ -44,13 +46,13 @@ class GraphVariants:
     def evaluate(self, arrays: Arrays, variant: Variant) -> Evaluation | None:
         """One node at a time, 16-bit floats always take the other width."""
         if self._worker is None or not self._worker.alive:
-            server = self._job.target("onnxruntime").server()
-            server.preload(["pytest_convert.reference.remote.node_by_node"])
-            self._worker = server.fork()
+            launcher = self._plain.target.launcher()
+            launcher.preload(["pytest_convert.reference.remote.node_by_node"])
+            self._worker = launcher.worker()
         try:
             self._worker.send(
                 Stage.RUN,
-                self._job.toolchain.options.patience,
+                self._plain.host.slow_timeout,
                 "pytest_convert.reference.remote.node_by_node:evaluate",
                 [*arrays.values(), *variant.choices.values()],
                 path=str(self._graph.path),

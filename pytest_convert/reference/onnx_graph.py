@@ -5,39 +5,23 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from pytest_convert.backends.onnxruntime.target import UNOPTIMIZED
-from pytest_convert.backends.session import Session
-from pytest_convert.backends.target import Artifact
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError, UsageError
 from pytest_convert.core.results import Stage
-from pytest_convert.engine.job import Job
-from pytest_convert.graph import Graph, surgery
+from pytest_convert.graph import Graph
 from pytest_convert.reference import Rejected
 from pytest_convert.reference.graph_variants import GraphVariants
-
-
-def plain_session(job: Job, graph: Graph) -> Session:
-    """The graph run node by node, as ONNX defines it."""
-    target = job.target("onnxruntime")
-    target.require_installed()
-    return Session(target, Artifact(graph.path), "cpu", UNOPTIMIZED)
-
-
-def all_values(job: Job, graph: Graph, arrays: Arrays) -> Arrays:
-    exposed = surgery.exposing(graph, job.scratch())
-    with plain_session(job, exposed) as session:
-        return {**arrays, **dict(zip(exposed.output_names, session.run(arrays), strict=True))}
+from pytest_convert.reference.plain_runtime import PlainRuntime
 
 
 class GraphReference:
     title = "unoptimized ONNX Runtime"
 
-    def __init__(self, job: Job, graph: Graph) -> None:
-        self._job, self._graph = job, graph
+    def __init__(self, plain: PlainRuntime, graph: Graph) -> None:
+        self.plain, self._graph = plain, graph
         self.output_names = graph.output_names
-        self._session = plain_session(job, graph)
-        self._variants = GraphVariants(job, graph, self._all_values)
+        self._session = plain.session(graph)
+        self._variants = GraphVariants(plain, graph, self._all_values)
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[None]:
@@ -80,4 +64,4 @@ class GraphReference:
 
     def _all_values(self, arrays: Arrays) -> Arrays:
         self.run(arrays)  # It explains a graph that cannot be loaded or run.
-        return all_values(self._job, self._graph, arrays)
+        return self.plain.all_values(self._graph, arrays)

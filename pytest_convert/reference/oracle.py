@@ -17,7 +17,6 @@ from pytest_convert.compare.output import Output
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
 from pytest_convert.reference import Reference, Rejected, rejection
 from pytest_convert.reference.exercise import Exercise
@@ -69,15 +68,6 @@ class Oracle:
         self._judges = self._calibrated(answer, file)
         self.exercise = Exercise(reference, self._judges)
         self.require_repeatable(signature.example)
-
-    @classmethod
-    def of(
-        cls, job: Job, reference: Reference, signature: Signature, file: Graph | None = None
-    ) -> Oracle:
-        explicit = Explicit(job.arguments.atol, job.arguments.rtol)
-        cell, shared = job.cell, job.toolchain.shared_outputs
-        family = cell.family and (cell.family, cell.name, cell.device)
-        return cls(reference, signature, explicit, job.examples != 0, shared, family, file)
 
     @property
     def method(self) -> str:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 
+from pytest_convert.core import phrases
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
 from pytest_convert.reference import Reference, Rejected
@@ -13,16 +14,19 @@ from pytest_convert.spec.tensor import at
 
 
 def explain(reference: Reference, signature: Signature, case: Case, cause: str) -> UsageError:
-    where = at(case.sizes) if case.sample is None else f" (sample {case.sample})"
-    advice = "Check it against `forward`" if case.sample is not None else None
-    advice = advice or _advice(reference, signature, case.sizes, cause)
-    lines = [f"{reference.title} itself rejects the input{where}. {advice}.", cause]
-    if case.sample is None:
-        lines += [f"Undeclared, {note}." for note in signature.notes]
-    return UsageError("\n  ".join(lines))
+    rejects = f"{reference.title} itself rejects the input"
+    if case.sample is not None:
+        return UsageError(
+            f"{rejects} (sample {case.sample}). Check it against `forward`.\n  {cause}"
+        )
+    advice = _advice(reference, signature, case.sizes, cause)
+    notes = (f"\n  Undeclared, {note}." for note in signature.notes)
+    return UsageError(f"{rejects}{at(case.sizes)}. ", *advice, f".\n  {cause}", *notes)
 
 
-def _advice(reference: Reference, signature: Signature, sizes: Sizes, cause: str) -> str:
+def _advice(
+    reference: Reference, signature: Signature, sizes: Sizes, cause: str
+) -> phrases.Message:
     def runs(change: Sizes) -> bool:
         try:
             reference.run(signature.arrays(Case.at({**sizes, **change})))
@@ -45,7 +49,7 @@ def _advice(reference: Reference, signature: Signature, sizes: Sizes, cause: str
         together = (runs({a: n, b: n}) for n in (size, size + dims[a].step))
         apart = (runs({a: size, b: size + dims[b].step}), runs({a: size + dims[a].step, b: size}))
         if sizes[a] != sizes[b] and all(together) and not any(apart):
-            return f"The dims {axis(a)} and {axis(b)} must match: give both axes one name"
+            return [f"The dims {axis(a)} and {axis(b)} must match: give both axes one name"]
 
     # A layer's error usually names the size that it wants.
     named = [int(number) for number in re.findall(r"(?<![\w.])\d{1,5}|(?<=\dx)\d{1,5}", cause)]
@@ -56,10 +60,17 @@ def _advice(reference: Reference, signature: Signature, sizes: Sizes, cause: str
                 continue
             if not any(runs({dim: other}) for other in (size + 1, size + values.step, 2 * size)):
                 if size > 1 and runs({dim: size - values.step}):
-                    return f"Dim {axis(dim)} goes too high: lower its range in `dims`"
-                return f"Dim {axis(dim)} works only at {size}: declare it as {size}, not as dynamic"
-            return (
-                f"Dim {axis(dim)} works at {size} but not at {sizes[dim]}: leave such sizes out "
-                "with `dims`, `Dim(multiple_of=...)` or `assume`"
-            )
-    return "Check the shapes, dtypes and bounds in `inputs`, or narrow `dims`"
+                    return [f"Dim {axis(dim)} goes too high: lower its range in ", phrases.DIMS]
+                return [
+                    f"Dim {axis(dim)} works only at {size}: ",
+                    f"declare it as {size}, not as dynamic",
+                ]
+            return [
+                f"Dim {axis(dim)} works at {size} but not at {sizes[dim]}: leave such sizes out ",
+                phrases.Phrase("with `dims`, `Dim(multiple_of=...)` or `assume`", "with --dim"),
+            ]
+    return [
+        phrases.Phrase("Check the shapes, dtypes and bounds in `inputs`", "Check each --range"),
+        ", or narrow ",
+        phrases.DIMS,
+    ]

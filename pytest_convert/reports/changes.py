@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from pytest_convert.core.results import ChangeKind, GateSummary, Status
-from pytest_convert.reports.text import StyledText, joined, printable
+from pytest_convert.core.text import printable
+from pytest_convert.reports.text import StyledText, joined
 
 _MOST_NEW_LISTED = 5
 """More new outcomes than this are only counted, so that they do not bury the other changes."""

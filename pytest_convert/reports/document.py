@@ -7,13 +7,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
 from pytest_convert.core import files, typed_json
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.results import GateSummary, Outcome, Result, Status
+from pytest_convert.core.results import GateSummary, Interpreter, Outcome, Result, Status
 from pytest_convert.core.typed_json import Damaged, Finite, Whole
 from pytest_convert.reports import destination
 
@@ -41,8 +41,7 @@ class Report:
     gate: GateSummary | None = None
     exit_status: int
     failed_tests: tuple[str, ...] = ()
-    interpreters: Mapping[str, str] = field(default_factory=dict)
-    """The path of each runtime's Python, by the name of the option that sets it."""
+    interpreters: tuple[Interpreter, ...] = ()
     cells: tuple[Result, ...]
 
 

@@ -9,9 +9,10 @@ from html import escape
 from pathlib import Path
 
 from pytest_convert.core.results import UNEXPECTED
+from pytest_convert.core.text import printable
 from pytest_convert.reports import changes, table
 from pytest_convert.reports.document import Report
-from pytest_convert.reports.text import StyledText, printable
+from pytest_convert.reports.text import StyledText
 
 _START = b"| test |"
 _MARK = "\n<!-- pytest-convert "

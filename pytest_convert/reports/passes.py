@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from pytest_convert.core.results import Outcome, Placement, Result, Status
-from pytest_convert.reports.text import joined, printable
+from pytest_convert.core.text import printable
+from pytest_convert.reports.text import joined
 
 
 def coverage(outcome: Outcome) -> str:

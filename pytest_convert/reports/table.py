@@ -11,10 +11,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pytest_convert.backends.paddle.repairs import DEFAULT
+from pytest_convert.backends import registry
 from pytest_convert.core.results import Outcome, Result, Status
+from pytest_convert.core.text import printable
 from pytest_convert.reports.document import Report
-from pytest_convert.reports.text import StyledText, joined, printable
+from pytest_convert.reports.text import StyledText, joined
 
 _WORDS = {Status.PASSED: "pass", Status.XPASSED: "XPASS", Status.SKIPPED: "skip"}
 _GAP = 2
@@ -80,7 +81,9 @@ def build(legs: Mapping[str, Report]) -> Table:
         for target, outcome in cell.targets.items():
             text = word(outcome)
             # A default repair changes no graph, and would mark nearly every outcome.
-            if repairs := tuple(name for name in outcome.repairs if name not in DEFAULT):
+            if repairs := tuple(
+                name for name in outcome.repairs if name not in registry.default_repairs()
+            ):
                 text += f" +{marks.setdefault(repairs, len(marks) + 1)}"
             column = _Column(leg, cell.device, cell.opset or 0, target)
             row[column] = OutcomeLabel(text, outcome.status, index)

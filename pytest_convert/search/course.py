@@ -5,15 +5,15 @@ from __future__ import annotations
 import copy
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from pytest_convert.backends.session import Session
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.known import listed
-from pytest_convert.engine.job import Job
-from pytest_convert.engine.subject import Subject
+from pytest_convert.core.phrases import Message
+from pytest_convert.core.results import Sizes
 from pytest_convert.graph import Graph, surgery
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.search.memory import Memory
 from pytest_convert.search.plan import Plan, work_of
 from pytest_convert.search.response import Response
@@ -21,44 +21,64 @@ from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
 
 
+@dataclass(frozen=True)
+class Brief:
+    """What a search was asked for."""
+
+    seed: int
+    examples: int | None
+    sizes: Sizes
+    draw: int | None
+    """With `sizes`, what a replay pins."""
+    memory: Memory
+    progress: Callable[[str], None]
+
+
 class Course:
-    def __init__(self, job: Job, subject: Subject) -> None:
-        options, signature = job.toolchain.options, subject.oracle.signature
-        self._oracle, self._progress = subject.oracle, job.cell.progress
-        self.space = signature.space.pinned(options.sizes)
-        pinned = bool(options.sizes.keys() & self.space.dims.keys()) or options.draw is not None
-        # A gate run depends on its baseline alone.
-        forgetful = pinned or options.baseline is not None
-        self._memory = Memory.of(None if forgetful else options.cache, job.cell.id, job.cell.name)
-        numbers = set(subject.oracle.survey.numbers)
-        landmarks = set(subject.oracle.survey.landmarks)
-        if isinstance(subject.graph, Graph):
-            numbers |= subject.graph.numbers()
-            landmarks |= surgery.landmarks(subject.graph.model)
-        plan = Plan(
-            self.space,
-            signature.example.sizes,
-            numbers,
-            functools.partial(work_of, subject.oracle),
-            options.seed,
-            job.examples,
-            self._memory.recall(),
-            len(signature.scalable),
-            [] if job.examples == 0 else signature.special_draws(landmarks),
-        )
-        samples = [] if pinned and job.examples != 0 else signature.sample_cases
-        essential = [] if job.examples == 0 else plan.essential
-        cases = plan.cases() if essential else iter(())
-        if options.draw is not None:
-            cases = (replace(case, draw=options.draw) for case in essential)
+    def __init__(
+        self, brief: Brief, oracle: Oracle, graph: Graph | None, original: Graph | None
+    ) -> None:
+        """`graph` is what the targets get, and `original` what a simplifier made it from."""
+        signature = oracle.signature
+        self._oracle, self._progress, self.seed = oracle, brief.progress, brief.seed
+        self.space = signature.space.pinned(brief.sizes)
+        is_replay = bool(brief.sizes.keys() & self.space.dims.keys()) or brief.draw is not None
+        self._memory = Memory(None) if is_replay else brief.memory
+        plan = self._plan(brief, graph)
+        samples, essential = signature.sample_cases, []
+        cases: Iterator[Case] = iter(())
+        if oracle.generates:
+            essential, cases = plan.essential, plan.cases()
+            if is_replay:
+                samples = []
+        if brief.draw is not None:
+            cases = (replace(case, draw=brief.draw) for case in essential)
         self.bounds = [*samples, *essential]
         self._least = len(self.bounds)
         self._cases: Iterator[Case] = itertools.chain(samples, cases)
-        self._job = job
         # A replay may well ask for the one input on which an output is empty, or does not move.
-        self._response = None if pinned else Response(job, subject)
-        self._passed: set[str] = set()
-        self._oracle.notes += signature.notes
+        self._response = None if is_replay else Response(oracle, original or graph, brief.seed)
+        self.passed: set[str] = set()
+        """The targets that have got through it."""
+        oracle.notes += signature.notes
+
+    def _plan(self, brief: Brief, graph: Graph | None) -> Plan:
+        oracle, signature = self._oracle, self._oracle.signature
+        numbers, landmarks = set(oracle.survey.numbers), set(oracle.survey.landmarks)
+        if graph is not None:
+            numbers |= graph.numbers()
+            landmarks |= surgery.landmarks(graph.model)
+        return Plan(
+            self.space,
+            signature.example.sizes,
+            numbers,
+            functools.partial(work_of, oracle),
+            brief.seed,
+            brief.examples,
+            self._memory.recall(),
+            len(signature.scalable),
+            signature.special_draws(landmarks) if oracle.generates else [],
+        )
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
         """Run each target until it fails.
@@ -86,7 +106,7 @@ class Course:
             self._check_witnesses(trial)
             trial.finish()
             if not trial.failed:
-                self._passed.add(trial.session.target.name)
+                self.passed.add(trial.session.target.name)
 
     def _check_witnesses(self, trial: Trial) -> None:
         """They are beyond what `examples` asked for, so only a failure on one is recorded."""
@@ -102,10 +122,10 @@ class Course:
                 return
 
     def glance(self) -> Course:
-        """Its first two inputs: enough to rule a target out, but never to pass it."""
+        """A course of only its first two inputs, which can rule a target out but not pass it."""
         short = copy.copy(self)
         short._cases, short._least = itertools.islice(self.cases(), 2), 0
-        short._response, short._passed = None, set()
+        short._response, short.passed = None, set()
         return short
 
     def cases(self) -> Iterator[Case]:
@@ -113,26 +133,12 @@ class Course:
         self._cases, cases = itertools.tee(self._cases)
         return cases
 
-    def require_substance(self) -> None:
-        """Refuse a pass that has not exercised the model."""
+    def complaint(self) -> Message | None:
+        """Why the passes so far mean nothing, if the inputs have not exercised the model."""
         if self._response is None:  # A replay.
-            return
+            return None
         self._oracle.exercise.require_substance()
-        if not self._passed or (complaint := self._response.complaint()) is None:
-            return
-        if not self._fails_anyway():
-            raise UsageError(complaint)
-        self._oracle.notes.append(complaint)
-
-    def _fails_anyway(self) -> bool:
-        """Whether a target has a failure to report, which no marker or baseline may absorb."""
-        job = self._job
-        if job.toolchain.options.baseline is not None:
-            return False
-        failed = {target.name for target in job.targets} - self._passed
-        for known in job.known:
-            failed -= set(listed(known.target) or failed)
-        return bool(failed)
+        return self._response.complaint() if self.passed else None
 
     def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
         with session:

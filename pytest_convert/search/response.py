@@ -14,14 +14,14 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from pytest_convert import dataflow
+from pytest_convert.core import phrases
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
 from pytest_convert.dataflow import through_graph
 from pytest_convert.dataflow.flow import Flow
-from pytest_convert.engine.job import Job
-from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
 from pytest_convert.reference import Rejected
+from pytest_convert.reference.oracle import Oracle
 from pytest_convert.search import dormant, suspects
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.spec.signature import Case
@@ -37,13 +37,11 @@ _QUICK_TRIES = 2
 
 
 class Response:
-    def __init__(self, job: Job, subject: Subject) -> None:
-        self._job, self._oracle = job, subject.oracle
-        self._exercise, self._signature = subject.oracle.exercise, subject.oracle.signature
-        self._seed = job.toolchain.options.seed
-        graph = subject.original or subject.graph
-        self._graph = graph if isinstance(graph, Graph) else None
-        self._outputs = range(len(subject.oracle.reference.output_names))
+    def __init__(self, oracle: Oracle, graph: Graph | None, seed: int) -> None:
+        """`graph` is the model as it was exported or given, before any simplifier."""
+        self._oracle, self._graph, self._seed = oracle, graph, seed
+        self._exercise, self._signature = oracle.exercise, oracle.signature
+        self._outputs = range(len(oracle.reference.output_names))
 
     @cached_property
     def witnesses(self) -> list[Case]:
@@ -55,7 +53,7 @@ class Response:
         wakers = filter(None, (waker for _, waker in self._dormant))
         return list(dict.fromkeys([*itertools.chain(*pairs), *wakers]))
 
-    def complaint(self) -> str | None:
+    def complaint(self) -> phrases.Message | None:
         """Why a pass would mean nothing, if it would."""
         title, names = self._oracle.reference.title, self._oracle.reference.output_names
         stuck = self._stuck() if self._oracle.generates else self._stuck_on_samples()
@@ -65,15 +63,16 @@ class Response:
                 "mean nothing. Tracing keeps only the branch that the example takes: export on an "
                 "input that the model responds to, in `args` or `samples`, and replace a branch "
                 "on values with torch.where. If the input is meant to be constant, declare it in "
-                "`inputs` with `low` equal to `high`"
+                "`inputs` with `low` equal to `high`",
             )
         if stuck:
             return (
                 f"output {names[stuck[0]]} of {title} depends on the inputs, but none of them "
                 "changed it by more than rounding, so a pass would mean nothing. Give inputs that "
-                "the model responds to: real ones in `samples`, or bounds or a `make` in `inputs`. "
-                "If its weights are random, load trained ones, or return the scores instead of "
-                "the decision"
+                "the model responds to: ",
+                phrases.RESPONSIVE_INPUTS,
+                ". If its weights are random, load trained ones, or return the scores instead of "
+                "the decision",
             )
         for part, waker in self._dormant:
             if waker is None:
@@ -81,8 +80,8 @@ class Response:
                 return (
                     f"a part of output {names[part.output]} of {title} is switched off on every "
                     f"input, since the model's `{op}` always gives the same answer, so a pass "
-                    "would say nothing of that part. Give inputs that the model responds to: real "
-                    "ones in `samples`, or bounds or a `make` in `inputs`"
+                    "would say nothing of that part. Give inputs that the model responds to: ",
+                    phrases.RESPONSIVE_INPUTS,
                 )
         return None
 
@@ -163,7 +162,7 @@ class Response:
     @cached_property
     def _flow(self) -> Flow:
         arrays = self._signature.arrays(self._signature.example)
-        return dataflow.follow(self._job, self._oracle.reference, self._graph, arrays)
+        return dataflow.follow(self._oracle.reference, self._graph, arrays)
 
     def _search(self) -> bool:
         """Run the reference until no output is stuck. Returns whether it took any input."""

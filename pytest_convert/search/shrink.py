@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.errors import StageError
-from pytest_convert.core.results import Sizes, Stage, Tool
+from pytest_convert.core.results import Sizes, Stage
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
@@ -19,12 +19,14 @@ _FEWEST_RUNS = 36
 
 @dataclass(frozen=True)
 class Counterexample:
+    """The input that a target fails on, as small as it could be made."""
+
     case: Case | None
     """None where it failed before any input mattered."""
     verdict: Verdict
     flaky: bool = False
     repairs: tuple[str, ...] = ()
-    tool: Tool | None = None
+    tool: str | None = None
     """The tool at fault, where that needs no diagnosis."""
 
     @classmethod
@@ -48,16 +50,15 @@ class Allowance:
                 return False
             self._work -= work_of(self._trial.oracle, case.sizes)
             self._runs -= 1
-            if self._trial.check(
-                case, hasty=True
-            ).hung:  # Each further hang would cost a whole time limit.
+            if self._trial.check(case, hasty=True).hung:
+                # Each further hang would cost a whole time limit.
                 self._work = self._runs = 0
             elif not self._trial.session.loaded:
                 self._work -= BUDGET / 20
         return not self._trial.verdicts.get(case, Verdict()).ok
 
 
-def smallest(trial: Trial, space: Space, first: Case) -> Counterexample:
+def smallest(trial: Trial, space: Space, first: Case, seed: int) -> Counterexample:
     """Shrink, and confirm the result in a new process."""
     verdict, repairs = trial.verdicts[first], trial.session.artifact.repairs
     if verdict.hung or verdict.stage is Stage.LOAD:
@@ -68,7 +69,7 @@ def smallest(trial: Trial, space: Space, first: Case) -> Counterexample:
     best = first if first.sample is not None else _shrink(trial, space, first)
     if first.sample is not None and first == trial.oracle.signature.example:
         # The test's `args` failed. Generated values usually fail there too, and those can shrink.
-        twin = Case(first.point, trial.session.target.toolchain.options.seed)
+        twin = Case(first.point, seed)
         if trial.oracle.generates and space.allows(twin.sizes) and not trial.check(twin).ok:
             best = _shrink(trial, space, twin)
     for case in dict.fromkeys([best, first]):

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from pytest_convert.core import phrases
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.plain import is_whole, plain
 from pytest_convert.core.results import Sizes, format_sizes
@@ -58,7 +59,7 @@ class Expression:
             return self.evaluate(sizes)
         except ZeroDivisionError:
             raise UsageError(
-                f"{self.text!r} divides by zero at {format_sizes(sizes)}: narrow `dims`"
+                f"{self.text!r} divides by zero at {format_sizes(sizes)}: narrow ", phrases.DIMS
             ) from None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert.core import nest
+from pytest_convert.core import nest, phrases
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import UsageError, describe, require_known
 from pytest_convert.core.results import Sizes
@@ -127,7 +127,10 @@ class Signature:
             if need > limit:
                 raise UsageError(
                     f"the inputs{at(sizes)} would take {need >> 20:,} MiB, and the limit is "
-                    f"{limit >> 20:,}: narrow `dims`, or raise --convert-max-input-mb"
+                    f"{limit >> 20:,}: narrow ",
+                    phrases.DIMS,
+                    ", or raise ",
+                    phrases.option("max-input-mb"),
                 )
 
     def arrays(self, case: Case) -> Arrays:
@@ -154,7 +157,7 @@ class Signature:
             earlier[name] = nest.replace(declared, Tensor, lambda tensor: arrays[tensor.name])
         return arrays
 
-    def describe(self, case: Case) -> tuple[str, str] | None:
+    def describe(self, case: Case) -> tuple[str, phrases.Message] | None:
         """What is unusual about a case's values, and a sentence on how to declare them out."""
         if case.ordinary or case.sample is not None:
             return None

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pytest_convert.core import nest
+from pytest_convert.core import nest, phrases
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import UsageError, describe
 from pytest_convert.core.plain import plain
@@ -126,8 +126,12 @@ class Tensor(nest.Leaf):
             if low is None or high is None:
                 most = min(999, np.iinfo(self.dtype).max)
                 raise UsageError(
-                    f"integer input {self.name!r} needs bounds: declare it as "
-                    f'Input(shape, dtype="{self.dtype}", low=0, high={most}), or give it a `make`'
+                    f"integer input {self.name!r} needs bounds: ",
+                    phrases.Phrase(
+                        f'declare it as Input(shape, dtype="{self.dtype}", low=0, high={most}), '
+                        "or give it a `make`",
+                        f"give --range {self.name}=LOW:HIGH, or --mask {self.name}",
+                    ),
                 )
             low, high, limits = math.ceil(low), math.floor(high), np.iinfo(self.dtype)
             if low < limits.min or high > limits.max:

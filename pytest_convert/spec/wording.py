@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from pytest_convert.core import phrases
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.results import Sizes
 from pytest_convert.spec.tensor import Tensor
@@ -70,7 +71,7 @@ def kind_of(
     return Kind(f"values in the {'lower' if style is Style.LOW else 'upper'} half of the range")
 
 
-def summary(kinds: Mapping[str, Kind], inputs: int) -> tuple[str, str]:
+def summary(kinds: Mapping[str, Kind], inputs: int) -> tuple[str, phrases.Message]:
     """The kinds of the unusual ones among that many inputs, and how to declare them out."""
     names: dict[str, list[str]] = {}
     for name, kind in kinds.items():
@@ -83,8 +84,8 @@ def summary(kinds: Mapping[str, Kind], inputs: int) -> tuple[str, str]:
         how = "both bounds, as in `Input(shape, low=-3, high=3)`"
     else:
         how = "a `low` and a `high` that leave them out, or a `make` that returns realistic ones"
-    advice = f"If the model never gets such values, declare {listed(kinds)} in `inputs` with {how}."
-    return words, advice
+    declare = phrases.Phrase(f"in `inputs` with {how}.", "with --range INPUT=LOW:HIGH.")
+    return words, [f"If the model never gets such values, declare {listed(kinds)} ", declare]
 
 
 def listed(names: Iterable[str]) -> str:

@@ -10,14 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.results import ChangeKind, GateSummary
+from pytest_convert.core.results import ChangeKind, GateSummary, Interpreter
 from pytest_convert.reports import document
 from pytest_convert.upgrades import overlay
-
-_PADDLES = ("paddlepaddle", "paddlepaddle-gpu", "x2paddle")
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,14 @@ class Suite:
     folder: Path
     environments: Path
     say: Callable[[str], None]
-    _paddle_python: str = field(default=sys.executable, init=False)
+    _interpreters: Sequence[Interpreter] = field(default=(), init=False)
     _already_failing: set[str] = field(default_factory=set, init=False)
 
     def record(self, requirements: Sequence[str] = ()) -> None:
         if requirements:  # Only pytest knows whether an ini file names another interpreter.
             collected, _ = self._run((), "--collect-only")
             if collected:
-                self._paddle_python = collected.interpreters["paddle-python"]
+                self._interpreters = collected.interpreters
         report, output = self._run(requirements, "--convert-update-baseline")
         if not report or report.exit_status not in (0, 1) or not any(c.entry for c in report.cells):
             raise UsageError(
@@ -51,7 +50,7 @@ class Suite:
             )
         self._already_failing = set(report.failed_tests)
         if not requirements:
-            self._paddle_python = report.interpreters["paddle-python"]
+            self._interpreters = report.interpreters
 
     def attempt(self, requirements: Sequence[str]) -> Attempt:
         report, output = self._run(requirements)
@@ -68,12 +67,12 @@ class Suite:
         python, ours, path = sys.executable, list(requirements), self.folder / "report.json"
         if requirements:
             self.say(f"Preparing {' '.join(requirements)}")
-        if self._paddle_python != sys.executable:
-            names = {text: Requirement(text).name.lower() for text in requirements}
-            ours = [text for text, name in names.items() if name not in _PADDLES]
-            if theirs := [text for text, name in names.items() if name in (*_PADDLES, "onnx")]:
-                made = overlay.overlay(self._paddle_python, theirs, self.environments)
-                flags = (*flags, f"--convert-paddle-python={made}")
+        names = {text: canonicalize_name(Requirement(text).name) for text in requirements}
+        for other in self._interpreters:
+            if theirs := [text for text in requirements if names[text] in other.packages]:
+                made = overlay.overlay(other.python, theirs, self.environments)
+                flags = (*flags, f"--convert-{other.option}={made}")
+                ours = [text for text in ours if text not in theirs or names[text] in other.shared]
         if ours:
             python = overlay.overlay(python, ours, self.environments)
         if "--collect-only" not in flags:

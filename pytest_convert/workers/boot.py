@@ -1,4 +1,7 @@
-"""Starts a fork server in an interpreter that need not have this package installed."""
+"""Starts a fork server or a worker, in an interpreter that need not have this package installed.
+
+Its arguments are the descriptor of a fork server's socket or else "stdio", and modules to import.
+"""
 
 import importlib.util
 import sys
@@ -14,6 +17,10 @@ if __name__ == "__main__":
     sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules[spec.name])
 
-    from pytest_convert.workers.server import serve
+    from pytest_convert.workers import fork_server, stdio_worker
 
-    serve(int(sys.argv[1]), sys.argv[2:])
+    channel, *modules = sys.argv[1:]
+    if channel == "stdio":
+        stdio_worker.serve(modules)
+    else:
+        fork_server.serve(int(channel), modules)

@@ -1,6 +1,6 @@
-"""The toolchain's versions, read from metadata so that nothing heavy is imported.
+"""What an interpreter has installed, read from files so that nothing heavy is imported.
 
-This file also runs as a script in Paddle's interpreter.
+This file also runs as a script in other interpreters, so it needs only the standard library.
 """
 
 from __future__ import annotations
@@ -12,53 +12,52 @@ import json
 import platform
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
 
-_DISTRIBUTIONS = {
-    "torch": ("torch",),
-    "onnx": ("onnx",),
-    "onnxruntime": ("onnxruntime", "onnxruntime-gpu"),
-    "paddlepaddle": ("paddlepaddle", "paddlepaddle-gpu"),
-    "x2paddle": ("x2paddle",),
-    "numpy": ("numpy",),
-    "onnxscript": ("onnxscript",),
-    "onnxsim": ("onnxsim",),
-    "paddlelite": ("paddlelite",),
-}
-NAMES = ("python", *_DISTRIBUTIONS)
-"""What reports and baselines record."""
-_ALSO_SHAPE_A_CONVERSION = {name: (name,) for name in ("onnx-ir", "protobuf", "sympy")}
+_CODE = "code of "
 
 
-def installed() -> dict[str, str]:
-    found = {"python": platform.python_version()}
-    for name, distributions in (_DISTRIBUTIONS | _ALSO_SHAPE_A_CONVERSION).items():
-        for distribution in distributions:
-            with contextlib.suppress(metadata.PackageNotFoundError):
-                found[name] = metadata.version(distribution)
-                break
-    return {**found, "x2paddle's code": _code_of("x2paddle")}
+def code_of(module: str) -> str:
+    """The question whose answer is a digest of the Python files of a module's whole package."""
+    return _CODE + module.partition(".")[0]
 
 
-def _code_of(package: str) -> str:
-    """People patch X2Paddle where it is installed, and its version stays the same."""
-    spec, total = importlib.util.find_spec(package), hashlib.sha256()
-    for folder in (spec and spec.submodule_search_locations) or ():
-        for path in sorted(Path(folder).rglob("*.py")):
-            total.update(path.read_bytes())
-    return total.hexdigest()
-
-
-def installed_in(python: str) -> dict[str, str]:
-    """The versions that another interpreter sees."""
+def ask(python: str, questions: Sequence[str]) -> dict[str, str | None]:
+    """A question is "python", the name of a distribution, or what `code_of` gives."""
+    if python == sys.executable:
+        return {question: _answer(question) for question in questions}
     program = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
-    printed = subprocess.run(
-        [python, "-c", program, __file__], capture_output=True, check=True, text=True, timeout=60
-    ).stdout
-    found: dict[str, str] = json.loads(printed.rpartition("\n")[2])
+    command = [python, "-c", program, __file__, *questions]
+    printed = subprocess.run(command, capture_output=True, check=True, text=True, timeout=60).stdout
+    found: dict[str, str | None] = json.loads(printed.rpartition("\n")[2])
     return found
 
 
+def _answer(question: str) -> str | None:
+    if question == "python":
+        return platform.python_version()
+    if question.startswith(_CODE):
+        return _digest(question.removeprefix(_CODE))
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        return metadata.version(question)
+    return None
+
+
+def _digest(package: str) -> str | None:
+    spec = importlib.util.find_spec(package)
+    if spec is None:
+        return None
+    folders = spec.submodule_search_locations or ()
+    paths = [path for folder in folders for path in sorted(Path(folder).rglob("*.py"))]
+    if not folders and spec.has_location and spec.origin:
+        paths = [Path(spec.origin)]
+    total = hashlib.sha256()
+    for path in paths:
+        total.update(path.read_bytes())
+    return total.hexdigest()
+
+
 if __name__ == "__main__":
-    sys.stdout.write("\n" + json.dumps(installed()))
+    sys.stdout.write("\n" + json.dumps(ask(sys.executable, sys.argv[2:])))

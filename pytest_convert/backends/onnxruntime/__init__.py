@@ -1,1 +1,3 @@
 """ONNX Runtime, through its Python package."""
+
+TARGETS = ("target:OnnxRuntime",)

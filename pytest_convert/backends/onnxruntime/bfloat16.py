@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from pytest_convert.backends.runner import Buffers, Feeds
+from pytest_convert.core.arrays import Array, Arrays
 
 _TYPE = "tensor(bfloat16)"
 
 
-def run(session: Any, feeds: Feeds) -> Buffers:
+def run(session: Any, feeds: Arrays) -> list[Array]:
     """A bfloat16 input may be fed as float32. A bfloat16 output has the dtype of ml_dtypes."""
     narrow = {value.name for value in session.get_inputs() if value.type == _TYPE}
     fed = {name: _to_ort(array) if name in narrow else array for name, array in feeds.items()}

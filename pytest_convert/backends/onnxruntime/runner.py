@@ -13,9 +13,10 @@ import onnxruntime as ort
 from pytest_convert.backends.onnxruntime import bfloat16
 from pytest_convert.backends.onnxruntime import profile as ort_profile
 from pytest_convert.backends.op_record import OpRecord
-from pytest_convert.backends.runner import Buffers, Feeds, NoDevice
+from pytest_convert.backends.runner import NoDevice
+from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import one_line
-from pytest_convert.workers.libraries import complaints
+from pytest_convert.workers.log import complaints
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _NEEDS = "It needs a visible GPU, its driver, and the CUDA and cuDNN that it was built for"
@@ -27,17 +28,17 @@ _LEVELS = {
 }
 
 
-class Session:
+class Runner:
     def __init__(self, path: str | bytes, device: str, settings: dict[str, Any]) -> None:
         ort.disable_telemetry_events()
         self._path, self._device, self._settings = path, device, settings
         self._session = self._open(self._options())
         self.inputs = [value.name for value in self._session.get_inputs()]
 
-    def run(self, feeds: Feeds) -> Buffers:
+    def run(self, feeds: Arrays) -> list[Array]:
         return list(map(bfloat16.widened, bfloat16.run(self._session, feeds)))
 
-    def watch(self, feeds: Feeds) -> list[OpRecord]:
+    def watch(self, feeds: Arrays) -> list[OpRecord]:
         del self._session  # The GPU need not hold the model twice.
         with tempfile.TemporaryDirectory() as folder:
             options = self._options()
@@ -51,7 +52,7 @@ class Session:
         options = ort.SessionOptions()
         options.graph_optimization_level = _LEVELS[self._settings.get("optimization", "all")]
         options.intra_op_num_threads = self._settings.get("threads", 0)
-        # Idle threads would otherwise spin while PyTorch and Paddle need the cores.
+        # Idle threads would otherwise spin while PyTorch and the other targets need the cores.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         return options
 

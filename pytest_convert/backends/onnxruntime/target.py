@@ -1,12 +1,19 @@
-"""ONNX Runtime. It always runs the export as it came, unrepaired."""
+"""The `onnxruntime` target. It always runs the export as it came, unrepaired."""
 
 from __future__ import annotations
 
-import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from pytest_convert.backends.fault import Fault
+from pytest_convert.backends.host import Package
+from pytest_convert.backends.onnxruntime import errors
 from pytest_convert.backends.target import Target
-from pytest_convert.core.errors import one_line
-from pytest_convert.core.results import Tool
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import Stage, Tool
+
+if TYPE_CHECKING:
+    from pytest_convert.workers.worker import RemoteError
 
 UNOPTIMIZED = {"optimization": "none"}
 
@@ -14,19 +21,22 @@ UNOPTIMIZED = {"optimization": "none"}
 class OnnxRuntime(Target):
     name = "onnxruntime"
     title = "ONNX Runtime"
-    runtime = "pytest_convert.backends.onnxruntime.runner:Session"
-    packages = ("onnxruntime",)
+    packages = (Package("onnxruntime", ["onnxruntime-gpu"]),)
+    installation = ("Install this package's `cpu` extra",)
+    runtime = "pytest_convert.backends.onnxruntime.runner:Runner"
     preload = ("pytest_convert.backends.onnxruntime.runner",)
     settings = {"optimization": ("all", "extended", "basic", "none"), "threads": int}
     relaxations = ({"optimization": "extended"}, {"optimization": "basic"}, UNOPTIMIZED)
-    tool = Tool.ONNXRUNTIME
-    optimizer = Tool.ONNXRUNTIME_OPTIMIZER
-    kernels = Tool.ONNXRUNTIME
+    tool = kernels = Tool.ONNXRUNTIME
+    optimizer = "onnxruntime-optimizer"
+    blame = {optimizer: "ONNX Runtime's optimizer"}
 
     def explain(self, kind: str, message: str) -> str:
-        message = re.sub(
-            r"\[ONNXRuntimeError\] : \d+ : \w+ : |Load model from .* failed:", "", message
-        )
-        # A failed check leads with its C++ signature and condition.
-        message = re.sub(r"\S+\.(?:cc|h):\d+ .*? was false\.(?=\s*\S)", "", message)
-        return one_line(message.replace("Non-zero status code returned while running ", ""))
+        return errors.explain(message)
+
+    def failure(self, stage: Stage, error: RemoteError) -> StageError:
+        return errors.failure(stage, self.explain(*error.chain[0]))
+
+    def write_reproducer(self, fault: Fault) -> dict[str, Any] | None:
+        fault.ship(Path(__file__).with_name("reproduce.py"))
+        return {}

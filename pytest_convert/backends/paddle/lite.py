@@ -8,53 +8,52 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pytest_convert.backends.artifact import Artifact
+from pytest_convert.backends.paddle.base import X2PaddleTarget
 from pytest_convert.backends.paddle.inference import Paddle
-from pytest_convert.backends.target import Artifact
+from pytest_convert.core import phrases
 from pytest_convert.core.errors import StageError
-from pytest_convert.core.results import Stage, Tool
+from pytest_convert.core.results import Stage
 
 if TYPE_CHECKING:
     from pytest_convert.graph import Graph
-    from pytest_convert.workers.client import ForkServer
+    from pytest_convert.workers.worker import Launcher
 
 _NEEDS = "paddlelite==2.13rc0, paddlepaddle==2.6.2 and x2paddle"
 
 
-class PaddleLite(Paddle):
+class PaddleLite(X2PaddleTarget):
     name = "paddle-lite"
     title = "Paddle-Lite"
-    runtime = "pytest_convert.backends.paddle.remote.lite_session:Predictor"
+    runtime = "pytest_convert.backends.paddle.remote.lite_session:LitePredictor"
     packages = ("paddlelite",)
+    installation = (
+        f"Install {_NEEDS} under Python 3.10, and name it with ",
+        phrases.option("lite-python"),
+    )
+    python_option = "lite-python"
     preload = ()
-    settings = {}
-    relaxations = ()
-    tool = Tool.PADDLE_LITE
+    tool = "paddle-lite"
     follows = Paddle.name
-
-    @property
-    def python(self) -> str:
-        return self.toolchain.options.lite_python
 
     @property
     def converter_python(self) -> str:
         """Paddle-Lite reads only Paddle 2's format, which Paddle 3 can write for few models."""
-        own = set(Paddle.packages) <= self.toolchain.installed(self.python).keys()
-        return self.python if own else super().converter_python
+        if len(self.host.versions(self.python, Paddle.packages)) == len(Paddle.packages):
+            return self.python
+        return Paddle(self.host).python
 
     def require_installed(self) -> None:
         super().require_installed()
         if self.converter_python != self.python:
-            Paddle(self.toolchain).require_installed()
+            Paddle(self.host).require_installed()
 
-    def installation_advice(self) -> str:
-        return f"Install {_NEEDS} under Python 3.10, and name it with --convert-lite-python"
-
-    def converter(self) -> ForkServer:
+    def converter_launcher(self) -> Launcher:
         flags = {"FLAGS_enable_pir_api": "0"}
-        return self.toolchain.server(self.converter_python, ["paddle"], environment=flags)
+        return self.host.python(self.converter_python, ["paddle"], environment=flags)
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
-        from pytest_convert.workers.client import RemoteError
+        from pytest_convert.workers.worker import RemoteError
 
         try:
             artifact = super().prepare(graph, folder, repairs)
@@ -62,15 +61,15 @@ class PaddleLite(Paddle):
             if self.converter_python != self.python:
                 error.cause += f" (Paddle 2 may do better: install {_NEEDS} together)"
             raise
-        limit = self.toolchain.options.patience
-        with contextlib.closing(self.server().fork()) as worker:
+        timeout = self.host.slow_timeout
+        with contextlib.closing(self.launcher().worker()) as worker:
             try:
                 worker.call(
                     Stage.LOAD,
-                    limit,
+                    timeout,
                     "pytest_convert.backends.paddle.remote.lite_session:optimize",
                     path=str(artifact.path),
                 )
             except RemoteError as error:
-                raise StageError(Stage.LOAD, self.explain(*error.chain[0])) from None
+                raise self.failure(Stage.LOAD, error) from None
         return replace(artifact, path=artifact.path.with_suffix(".nb"))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import onnx_ir as ir
 
 from pytest_convert.backends.paddle.repairs import names
-from pytest_convert.core.errors import StageError
+from pytest_convert.core.errors import StageError, Suspects
 from pytest_convert.core.results import Stage
 from pytest_convert.graph import Graph
 
@@ -17,9 +17,13 @@ NOT_SAFE = "is not safe in X2Paddle's Python code"
 
 def refuse(graph: Graph) -> None:
     # Names that would only merge come last, since a reproducer may be written for those.
-    reasons = [*_code_in(graph), *(reason for _, reason in names.unsafe(graph.model))]
+    unsafe = names.unsafe(graph.model)
+    reasons = [*_code_in(graph), *(reason for _, reason in unsafe)]
     if reasons:
-        raise StageError(Stage.CONVERT, reasons[0])
+        values = tuple(value.name or "" for value, reason in unsafe if reason == reasons[0])
+        # A merge needs both tensors, and a reproducer shows it in the values.
+        suspects = Suspects(values=values, needs_whole_graph=bool(unsafe))
+        raise StageError(Stage.CONVERT, reasons[0], suspects=suspects)
 
 
 def could_run(graph: Graph) -> bool:

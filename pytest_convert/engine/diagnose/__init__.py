@@ -32,20 +32,21 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
             clues.append(f"could not find {question}: {describe(error)}")
             return None
 
+    inquiry.job.cell.progress(f"diagnosing {inquiry.target.name}'s failure")
     verdict = inquiry.failure.verdict
     if isinstance(refusal := inquiry.subject.graph, ExportRefused) and inquiry.target.reads_onnx:
         for other in earlier:
-            if other.tool is Tool.EXPORTER:
+            if other.tool == Tool.EXPORTER:
                 return _same_as(other)
         found = Diagnosis(Tool.EXPORTER, sources.refused_at(refusal))
-        if inquiry.job.toolchain.options.diagnosis:
+        if inquiry.job.config.diagnosis:
             way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=True))
             clues += ask("whether a wrapper helps", lambda: exports.wrapper_clues(inquiry)) or []
             found = replace(found, fixed_by_export=way, clues=tuple(clues))
         return found
     if verdict.stage is Stage.EXPORT or inquiry.failure.tool:
         return Diagnosis(inquiry.failure.tool or Tool.EXPORTER)
-    if not inquiry.job.toolchain.options.diagnosis:
+    if not inquiry.job.config.diagnosis:
         return Diagnosis()
     if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
         return Diagnosis(blame.suspect(inquiry))
@@ -55,16 +56,17 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
         return Diagnosis(clues=tuple(clues))
     cuda_only = ask("whether it passes on the CPU", lambda: blame.passes_on_cpu(inquiry))
     # A wrong export makes every target wrong, and is explained once.
-    for other in () if cuda_only else earlier:
-        same = (other.sizes, other.draw) == (inquiry.case.sizes, inquiry.case.draw)
-        if other.tool in UPSTREAM and inquiry.target.reads_onnx and inquiry.failure.case and same:
-            return _same_as(other)
+    if not cuda_only and inquiry.target.reads_onnx and (case := inquiry.failure.case):
+        for other in earlier:
+            if other.tool in UPSTREAM and (other.sizes, other.draw) == (case.sizes, case.draw):
+                return _same_as(other)
 
-    culprit = blame.blame_on_cuda if cuda_only else blame.blame
+    culprit = blame.blame_on_accelerator if cuda_only else blame.blame
     found = ask("the tool at fault", lambda: culprit(inquiry)) or Diagnosis()
-    found = replace(found, pattern=ask("which sizes fail", lambda: pattern.describe(inquiry)))
+    if sizes := ask("which sizes fail", lambda: pattern.describe(inquiry)):
+        found = replace(found, pattern=sizes.words, by_values=sizes.by_values)
     site, kernels = None, inquiry.kernels
-    if found.tool is Tool.EXPORTER:
+    if found.tool == Tool.EXPORTER:
         from pytest_convert.engine.diagnose import checkpoint, tracing
 
         trace = tracing.Tracing(inquiry)
@@ -77,10 +79,10 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
             way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=False))
             found = replace(found, fixed_by_export=way)
         clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
-    elif found.tool is Tool.ONNXSIM:
+    elif found.tool == Tool.ONNXSIM:
         site = ask("the node", lambda: divergence.simplified_site(inquiry))
     elif (
-        found.tool is Tool.ONNXRUNTIME
+        found.tool == Tool.ONNXRUNTIME
         and not cuda_only
         and ask("a second opinion", lambda: kernels.at_fault)
     ):
@@ -88,7 +90,7 @@ def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
     elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
         site = ask("the node", lambda: divergence.site(inquiry))
         repairs = cures.Repairs(
-            inquiry.job, inquiry.subject, inquiry.course, inquiry.target.name, inquiry.failing
+            inquiry.job, inquiry.subject, inquiry.course, inquiry.target, inquiry.failing
         )
         cure = ask("a repair", repairs.cure) or cures.Cure()
         found = replace(found, fixed_by=cure.repairs)

@@ -6,23 +6,23 @@ import math
 from dataclasses import replace
 
 from pytest_convert.arithmetic.formats import QUANTIZED
-from pytest_convert.backends.paddle.repairs import select
+from pytest_convert.backends.repair import select
 from pytest_convert.backends.session import Session
-from pytest_convert.core.results import COMPARED, Diagnosis, Stage, Tool
+from pytest_convert.core.results import COMPARED, Diagnosis, ErrorKind, Stage, Tool
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.reference.graph_variants import precisions
-from pytest_convert.reference.onnx_graph import plain_session
 
 
-def suspect(inquiry: Inquiry) -> Tool | str:
+def suspect(inquiry: Inquiry) -> str:
     """The tool that was running, where no experiment can say more."""
     target = inquiry.target
+    own = target.tool or target.name
     if target.converts and inquiry.failure.verdict.stage is Stage.CONVERT:
-        return Tool.X2PADDLE
-    if inquiry.trial is not None and inquiry.job.cell.device == "cuda":
+        return target.converter_tool or own
+    # Where the usual suspect is the converter, it had finished by the time that a model ran.
+    if inquiry.trial is not None and (target.accelerator or own == target.converter_tool):
         return target.kernels or target.name
-    loaded = inquiry.trial is not None and target.tool is Tool.X2PADDLE
-    return Tool.PADDLE if loaded else target.tool or target.name
+    return own
 
 
 def overflowed(inquiry: Inquiry) -> bool:
@@ -44,23 +44,24 @@ def is_meant_to_differ(inquiry: Inquiry) -> bool:
 
 def _by_kernel(inquiry: Inquiry) -> bool:
     """Whether a kernel of ONNX Runtime explains this target's failure."""
-    concerned = inquiry.kernels.in_reference or inquiry.target.tool is Tool.ONNXRUNTIME
+    concerned = inquiry.kernels.in_reference or inquiry.target.kernels == Tool.ONNXRUNTIME
     return concerned and inquiry.kernels.at_fault
 
 
-def _upstream(inquiry: Inquiry) -> Tool | None:
+def _upstream(inquiry: Inquiry) -> str | None:
     """The tool before this target's own, if it is already wrong on the failing input."""
     job, target, original = inquiry.job, inquiry.target, inquiry.subject.original
     if _by_kernel(inquiry):
         return Tool.ONNXRUNTIME
     # ONNX Runtime having no kernel for an op, or a wrong one, says nothing about the graph.
-    has_kernels = "Could not find an implementation" not in inquiry.plain.cause
+    has_kernels = inquiry.plain.kind is not ErrorKind.NO_KERNEL
     if not inquiry.plain.ok and has_kernels and not inquiry.kernels.at_fault:
-        was_right = original is not None and inquiry.judge(plain_session(job, original)).ok
+        was_right = original is not None and inquiry.judge(job.plain.session(original)).ok
         return Tool.ONNXSIM if was_right else Tool.EXPORTER
     if target.follows and inquiry.failure.case:
-        other = job.target(target.follows)
-        artifact = other.prepare(inquiry.graph, job.scratch(), select(inquiry.failure.repairs))
+        other = job.target(target.follows, inquiry.subject.ranges)
+        repairs = select(inquiry.failure.repairs, other.repairs)
+        artifact = other.prepare(inquiry.graph, job.scratch(), repairs)
         if not inquiry.judge(Session(other, artifact, "cpu", other.relaxations[-1])).ok:
             return other.tool
     return None
@@ -78,20 +79,21 @@ def _second_opinion(inquiry: Inquiry) -> tuple[str, ...]:
 
 
 def passes_on_cpu(inquiry: Inquiry) -> bool:
-    """Whether the artifact that failed on CUDA passes that input on the CPU.
+    """Whether the artifact that failed on an accelerator passes that input on the CPU.
 
     The CPU's optimizations have faults of their own, so a pass without them counts too.
     """
-    if inquiry.trial is None or inquiry.job.cell.device != "cuda":
+    if inquiry.trial is None or inquiry.target.accelerator is None:
         return False
     target, failed = inquiry.target, inquiry.trial.session
+    settings = target.without_accelerator(failed.settings)
     return any(
-        inquiry.judge(Session(target, failed.artifact, "cpu", {**failed.settings, **relaxed})).ok
+        inquiry.judge(Session(target, failed.artifact, "cpu", {**settings, **relaxed})).ok
         for relaxed in [{}, *target.relaxations[-1:]]
     )
 
 
-def blame_on_cuda(inquiry: Inquiry) -> Diagnosis:
+def blame_on_accelerator(inquiry: Inquiry) -> Diagnosis:
     """The CPU has cleared the export and the conversion, which leaves the runtime."""
     found = _runtime(inquiry, inquiry.target.kernels or inquiry.target.name)
     return replace(found, cuda_only=True)
@@ -107,7 +109,7 @@ def blame(inquiry: Inquiry) -> Diagnosis:
     return _runtime(inquiry, target.tool or target.name)
 
 
-def _runtime(inquiry: Inquiry, otherwise: Tool | str) -> Diagnosis:
+def _runtime(inquiry: Inquiry, otherwise: str) -> Diagnosis:
     """The target's optimizer, if the input passes without it."""
     assert inquiry.trial is not None
     target, verdict = inquiry.target, inquiry.failure.verdict
@@ -117,10 +119,12 @@ def _runtime(inquiry: Inquiry, otherwise: Tool | str) -> Diagnosis:
             continue
         again = inquiry.judge(inquiry.session(artifact, relaxed))
         if again.ok and inquiry.course.passes(inquiry.session(artifact, relaxed), inquiry.failing):
-            return Diagnosis(target.optimizer, fixed_by_settings={**deployed, **relaxed})
+            return Diagnosis(
+                target.optimizer or otherwise, fixed_by_settings={**deployed, **relaxed}
+            )
     if again is not None and again.ok:
         clue = "with optimizations off this input passes, but others fail"
-        return Diagnosis(target.optimizer, clues=(clue,))
+        return Diagnosis(target.optimizer or otherwise, clues=(clue,))
     if again is not None and again.stage is not verdict.stage and again.stage in COMPARED:
         return Diagnosis(otherwise, clues=(f"with optimizations off it runs, but {again.cause}",))
     return Diagnosis(otherwise)

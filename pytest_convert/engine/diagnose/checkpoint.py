@@ -27,7 +27,6 @@ from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.export import Exporter
 from pytest_convert.graph import Graph
 from pytest_convert.reference.module import ModuleReference
-from pytest_convert.reference.onnx_graph import plain_session
 
 _MOST_NAMED = 3
 _ROUNDINGS = 8
@@ -127,7 +126,7 @@ def _passes_with(inquiry: Inquiry, weights: Mapping[Use, _Weight]) -> bool:
     for node in model.graph:  # A layer may have another width now.
         for output in node.outputs:
             output.shape = None
-    return inquiry.judge(plain_session(inquiry.job, Graph.save(model, inquiry.job.scratch()))).ok
+    return inquiry.judge(inquiry.job.plain.session(Graph.save(model, inquiry.job.scratch()))).ok
 
 
 def _close(first: Array, second: Array) -> bool:

@@ -6,7 +6,8 @@ import contextlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from pytest_convert.backends.paddle.repairs import DEFAULT, REPAIRS
+from pytest_convert.backends.repair import select
+from pytest_convert.backends.target import Target
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.ladder import Ladder
 from pytest_convert.engine.subject import Subject
@@ -15,7 +16,7 @@ from pytest_convert.search.course import Course
 from pytest_convert.spec.signature import Case
 
 _MOST_BYTES = 2 << 30
-"""The weights that may go through X2Paddle to see which repairs can be left out."""
+"""The weights that may go through the converter to see which repairs can be left out."""
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,20 @@ class Repairs:
     job: Job
     subject: Subject
     course: Course
-    target: str
+    target: Target
     first: Sequence[Case] = ()
     """Inputs that are known to fail, which rule a set out quickest."""
 
     def cure(self) -> Cure:
         """What to add to the repairs that the test already allows, and that have failed."""
-        graph, allowed = self.subject.graph, self.job.repairs
+        graph, allowed = self.subject.graph, self.job.repairs(self.target)
         assert isinstance(graph, Graph)
-        others = [repair for name, repair in REPAIRS.items() if name not in allowed]
-        if not (
-            self.job.target(self.target).converts and any(r.applies(graph.model) for r in others)
-        ):
+        others = [repair for name, repair in self.target.repairs.items() if name not in allowed]
+        if not any(repair.applies(graph.model) for repair in others):
             return Cure()
-        # A glance settles most sets, so that only the last one need take the whole course.
+        # Two inputs rule most sets out, so only the set that is left takes the whole course.
         for course in (self.course.glance(), self.course):
-            if (applied := self._applied(REPAIRS, course)) is None:
+            if (applied := self._applied(self.target.repairs, course)) is None:
                 break
             found = self._without_spares(applied, course, failing=allowed)
             if course is self.course or self.pass_with([*found.repairs, *allowed]):
@@ -68,7 +67,9 @@ class Repairs:
         """Drop each repair that a passing set can do without. `failing` is in every set tried."""
         graph, needed, kept = self.subject.graph, list(applied), set(failing or ())
         attempts = _MOST_BYTES // (graph.size if isinstance(graph, Graph) else 1)
-        spares = [name for name in applied if name not in (*kept, *DEFAULT)]
+        spares = [
+            name for name in applied if name not in (*kept, *select(None, self.target.repairs))
+        ]
         for name in spares[:attempts]:
             fewer = kept.union(needed) - {name}
             if (failing is None or fewer != kept) and self._applied(fewer, course) is not None:
@@ -78,8 +79,8 @@ class Repairs:
     def _applied(self, repairs: Collection[str], course: Course) -> tuple[str, ...] | None:
         """Which of `repairs` were applied, if the target then passes the course."""
         with contextlib.ExitStack() as sessions:
-            target, allowed = self.job.target(self.target), [n for n in REPAIRS if n in repairs]
-            ladder = Ladder(self.job, self.subject, course, target, sessions, allowed)
+            allowed = [name for name in self.target.repairs if name in repairs]
+            ladder = Ladder(self.job, self.subject, course, self.target, sessions, allowed)
             if trial := ladder.start():
                 course.run([trial], self.first)
                 ladder.climb()

@@ -14,29 +14,29 @@ from collections.abc import Sequence
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert.backends.paddle.repairs import names
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.tolerance import difference
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import StageError
-from pytest_convert.core.results import COMPARED, Stage
+from pytest_convert.core.results import COMPARED, ErrorKind, Stage
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.engine.diagnose.sources import Site
 from pytest_convert.graph import Graph, surgery
-from pytest_convert.reference.onnx_graph import all_values
 from pytest_convert.search.trial import FURTHER_RUNS
 
 _MOST_BYTES = 8 << 30
 """The budget: the weights that all the conversions of one search may go through."""
+_LOOSE, CLOSE = 64, 4
+"""How many times its least tolerance a value inside the graph may be off."""
 
 
 def site(inquiry: Inquiry) -> Site | None:
     model, verdict = inquiry.graph.model, inquiry.failure.verdict
-    if node := named_in(verdict.cause, model):
+    if node := named_in(verdict, model):
         return Site(node)
-    if verdict.stage is Stage.CONVERT and re.search("no model. It said|2 GB", verdict.cause):
-        return None  # X2Paddle gave up before it looked at the graph.
+    if verdict.kind is ErrorKind.GAVE_UP:
+        return None
     outputs = list(model.graph.outputs)
     needed = surgery.ancestors(outputs if verdict.output is None else [outputs[verdict.output]])
     live = surgery.varying(model)
@@ -55,7 +55,8 @@ def site(inquiry: Inquiry) -> Site | None:
         return shows_fault(inquiry, part, [inquiry.values[name] for name in ends], slack)
 
     # A loose look first, so that rounding is not taken for the fault; then a close one.
-    for slack in (64, 4) if verdict.stage is Stage.VALUES else (64,):
+    slacks = (_LOOSE, CLOSE) if verdict.stage is Stage.VALUES else (_LOOSE,)
+    for slack in slacks:
         index = bisect.bisect_left(range(len(nodes)), True, key=lambda i: fails_after(i, slack))
         if index < len(nodes):
             return Site(nodes[index])
@@ -65,31 +66,24 @@ def site(inquiry: Inquiry) -> Site | None:
 def simplified_site(inquiry: Inquiry) -> Site | None:
     """The first node of the simplified graph whose value the original did not have."""
     model, original = inquiry.graph.model, inquiry.subject.original
-    if (node := named_in(inquiry.plain.cause, model)) or original is None:
+    if (node := named_in(inquiry.plain, model)) or original is None:
         return Site(node)
-    before = all_values(inquiry.job, original, inquiry.expected.arrays)
+    before = inquiry.job.plain.all_values(original, inquiry.expected.arrays)
     for node in model.graph:
         shared = [value.name for value in node.outputs if value.name and value.name in before]
-        if not all(agree(before[name], inquiry.values[name], 64) for name in shared):
+        if not all(agree(before[name], inquiry.values[name], _LOOSE) for name in shared):
             return Site(node)
     return None
 
 
-def named_in(cause: str, model: ir.Model) -> ir.Node | None:
-    """The node that a tool's own message points to."""
-    ops = cause.partition("does not support ")[2].split(", ")
-    merged = {value for value, reason in names.unsafe(model) if reason == cause}
+def named_in(verdict: Verdict, model: ir.Model) -> ir.Node | None:
+    """The first node that a tool's own error points to."""
+    suspects = verdict.suspects
     for node in model.graph:
-        variable = names.variable(node.outputs[0].name or "").removeprefix("x2paddle_")
-        if (
-            node.op_type in ops
-            or merged.intersection([*node.inputs, *node.outputs])
-            or (
-                node.name
-                and re.search(rf"(Name:|name |[Nn]ode )['(]{re.escape(node.name)}[')]", cause)
-            )
-            or re.search(rf"node:{re.escape(variable)}(_p\d+)?, op_type is {node.op_type}", cause)
-        ):
+        touched = {value.name for value in (*node.inputs, *node.outputs) if value is not None}
+        if node.name in suspects.nodes or node.op_type in suspects.ops:
+            return node
+        if touched.intersection(suspects.values):
             return node
     return None
 
@@ -104,14 +98,14 @@ def shows_fault(inquiry: Inquiry, part: Graph, wanted: Sequence[Array], slack: f
             return False
         with inquiry.session(artifact) as session:
             # A corrupted heap shows by chance: as a crash some runs later, or as a wrong answer.
-            for _ in range(1 + FURTHER_RUNS * verdict.died):
+            for _ in range(1 + FURTHER_RUNS if verdict.died else 1):
                 outputs = session.run(inquiry.values, limit)
             session.unload(limit)
     except StageError as error:
         return alike(Verdict.of(error), verdict)
     if verdict.stage not in COMPARED and not verdict.died:
         return False
-    # X2Paddle carries scalars as vectors of one. That is harmless until one is an output.
+    # A converter may carry scalars as vectors of one. That is harmless until one is an output.
     strict = verdict.output is not None and not inquiry.expected.outputs[verdict.output].ndim
     strict = strict and verdict.stage is Stage.SHAPE
     outputs = [

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.parsing import OPSETS
 from pytest_convert.engine.diagnose.inquiry import Inquiry
-from pytest_convert.reference.onnx_graph import plain_session
 
 if TYPE_CHECKING:
     from pytest_convert.export import Exporter
@@ -52,10 +51,10 @@ def wrapper_clues(inquiry: Inquiry) -> list[str]:
 
 def _passes(inquiry: Inquiry, exporter: Exporter) -> bool:
     signature, job = inquiry.subject.oracle.signature, inquiry.job
-    if "onnxruntime" not in job.toolchain.installed():
+    if not job.plain.target.versions():
         return False
     try:
         graph, _ = exporter(signature.arrays(signature.example), job.scratch())
     except StageError:
         return False
-    return inquiry.course.passes(plain_session(job, graph), inquiry.failing)
+    return inquiry.course.passes(job.plain.session(graph), inquiry.failing)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.artifact import Artifact, Settings
 from pytest_convert.backends.session import Session
-from pytest_convert.backends.target import Artifact, Settings, Target
+from pytest_convert.backends.target import Target
 from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Arrays
@@ -16,7 +16,7 @@ from pytest_convert.engine.diagnose.kernels import Kernels
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
-from pytest_convert.reference.onnx_graph import all_values, plain_session
+from pytest_convert.reference.onnx_graph import GraphReference
 from pytest_convert.search.course import Course
 from pytest_convert.search.shrink import Counterexample
 from pytest_convert.search.trial import Trial
@@ -57,24 +57,35 @@ class Inquiry:
         """Every tensor of the graph on the failing input, as ONNX defines it."""
         if self.kernels.at_fault:
             return self.kernels.values
-        return all_values(self.job, self.graph, self.expected.arrays)
+        return self.job.plain.all_values(self.graph, self.expected.arrays)
 
     @cached_property
     def kernels(self) -> Kernels:
-        return Kernels(self)
+        session = None
+        if self.trial is not None:
+            session = partial(self.session, self.trial.session.artifact)
+        return Kernels(
+            self.job.plain,
+            self.graph,
+            self.expected,
+            self.failure.verdict,
+            in_reference=isinstance(self.subject.oracle.reference, GraphReference),
+            unoptimized=lambda: self.plain,
+            target_session=session,
+        )
 
     @cached_property
     def plain(self) -> Verdict:
         """The verdict on the graph in ONNX Runtime, with no optimizer or converter in the way."""
-        return self.judge(plain_session(self.job, self.graph))
+        return self.judge(self.job.plain.session(self.graph))
 
     def session(self, artifact: Artifact, settings: Settings | None = None) -> Session:
-        deployed = {**self.job.settings(self.target), **(settings or {})}
+        deployed = {**self.target.deployment.settings, **(settings or {})}
         return Session(self.target, artifact, self.job.cell.device, deployed)
 
     def prepare(self, graph: Graph) -> Artifact:
         """Another graph, taken the way that the failing one was."""
-        repairs = [name for name in self.job.repairs if not REPAIRS[name].settings]
+        repairs = [n for n in self.job.repairs(self.target) if not self.target.repairs[n].settings]
         return self.target.prepare(graph, self.job.scratch(), repairs)
 
     def judge(self, session: Session) -> Verdict:

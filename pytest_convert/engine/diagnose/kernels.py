@@ -12,24 +12,24 @@ from __future__ import annotations
 
 import bisect
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 import onnx_ir as ir
 
+from pytest_convert.backends.artifact import Artifact
 from pytest_convert.backends.session import Session
-from pytest_convert.backends.target import Artifact, Target
+from pytest_convert.backends.target import Target
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.tolerance import difference
+from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import COMPARED
-from pytest_convert.graph import surgery
-from pytest_convert.reference.onnx_graph import GraphReference, plain_session
-
-if TYPE_CHECKING:
-    from pytest_convert.engine.diagnose.inquiry import Inquiry
+from pytest_convert.graph import Graph, surgery
+from pytest_convert.reference.plain_runtime import PlainRuntime
 
 _TIMEOUT = 30
 """Seconds for the evaluator's run. A diagnosis is not worth a longer wait."""
@@ -44,21 +44,28 @@ class _Evaluator(Target):
     preload = ("pytest_convert.reference.remote.evaluator",)
 
 
+@dataclass
 class Kernels:
-    def __init__(self, inquiry: Inquiry) -> None:
-        self._inquiry = inquiry
-        self.in_reference = isinstance(inquiry.subject.oracle.reference, GraphReference)
-        """Whether ONNX Runtime's kernels made the expected outputs."""
-        self.trouble: str | None = None
-        """Why the evaluator gave no answer, if it was asked and gave none."""
+    runtime: PlainRuntime
+    graph: Graph
+    expected: Comparator
+    verdict: Verdict
+    """The target's, on the failing input."""
+    in_reference: bool
+    """Whether ONNX Runtime's kernels made the expected outputs."""
+    unoptimized: Callable[[], Verdict]
+    """Judges the graph in ONNX Runtime alone."""
+    target_session: Callable[[], Session] | None
+    trouble: str | None = None
+    """Why the evaluator gave no answer, if it was asked and gave none."""
 
     @cached_property
     def values(self) -> Arrays:
         """Every tensor of the graph on the failing input, by the evaluator. Empty if it fails."""
-        job, arrays = self._inquiry.job, self._inquiry.expected.arrays
-        exposed = surgery.exposing(self._inquiry.graph, job.scratch())
+        runtime, arrays = self.runtime, self.expected.arrays
+        exposed = surgery.exposing(self.graph, runtime.scratch())
         try:
-            with Session(_Evaluator(job.toolchain), Artifact(exposed.path), "cpu", {}) as session:
+            with Session(_Evaluator(runtime.host), Artifact(exposed.path), "cpu", {}) as session:
                 outputs = session.run(arrays, _TIMEOUT)
         except StageError as error:
             self.trouble = "it is too slow" if error.hung else error.cause
@@ -67,16 +74,16 @@ class Kernels:
 
     @cached_property
     def at_fault(self) -> bool:
-        inquiry = self._inquiry
         if self.in_reference:
-            return inquiry.failure.verdict.output is not None and self._sides_with_target()
+            return self.verdict.output is not None and self._sides_with_target()
         # numpy accepts shapes that ONNX forbids, so its answer does not make a refusal wrong.
-        if inquiry.plain.stage not in COMPARED and not inquiry.plain.died:
+        plain = self.unoptimized()
+        if plain.stage not in COMPARED and not plain.died:
             return False
         return bool(self.values) and self._is_right(self._outputs)
 
     def node(self) -> ir.Node | None:
-        nodes = [node for node in self._inquiry.graph.model.graph if node.op_type != "Constant"]
+        nodes = [node for node in self.graph.model.graph if node.op_type != "Constant"]
         index = bisect.bisect_left(
             range(len(nodes)), True, key=lambda last: self._is_right_after(nodes[: last + 1])
         )
@@ -84,18 +91,17 @@ class Kernels:
 
     @property
     def _outputs(self) -> list[Array]:
-        return [self.values[name] for name in self._inquiry.graph.output_names]
+        return [self.values[name] for name in self.graph.output_names]
 
     def _sides_with_target(self) -> bool:
-        inquiry = self._inquiry
-        if inquiry.trial is None or not self.values:
+        if self.target_session is None or not self.values:
             return False
-        with inquiry.session(inquiry.trial.session.artifact) as session:
-            outputs = session.run(inquiry.expected.arrays)
-        return self._is_right(outputs) and not inquiry.expected.judge(self._outputs).ok
+        with self.target_session() as session:
+            outputs = session.run(self.expected.arrays)
+        return self._is_right(outputs) and not self.expected.judge(self._outputs).ok
 
     def _is_right(self, outputs: Sequence[Array]) -> bool:
-        expected, index = self._inquiry.expected, self._inquiry.failure.verdict.output
+        expected, index = self.expected, self.verdict.output
         if not self.in_reference or index is None:
             return expected.judge(outputs).ok
         truth = self._outputs[index]
@@ -104,13 +110,13 @@ class Kernels:
 
     def _is_right_after(self, evaluated: Sequence[ir.Node]) -> bool:
         """Whether the outputs are right when ONNX Runtime computes all but these nodes."""
-        job, graph, values = self._inquiry.job, self._inquiry.graph, dict(self.values)
+        runtime, graph, values = self.runtime, self.graph, dict(self.values)
         cut = {v.name for node in evaluated for v in node.outputs if v.name and v.name in values}
         ends = [name for name in dict.fromkeys(graph.output_names) if name not in cut]
         with contextlib.suppress(StageError):
             if ends:
-                rest = surgery.part(graph, cut, ends, values, job.scratch())
-                with plain_session(job, rest) as session:
+                rest = surgery.part(graph, cut, ends, values, runtime.scratch())
+                with runtime.session(rest) as session:
                     values.update(zip(ends, session.run(values), strict=True))
             return self._is_right([values[name] for name in graph.output_names])
         return False

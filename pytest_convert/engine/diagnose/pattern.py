@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from pytest_convert.core.results import Sizes
 from pytest_convert.engine.diagnose.inquiry import Inquiry
@@ -13,11 +14,24 @@ from pytest_convert.search.plan import BUDGET
 from pytest_convert.search.shrink import Allowance
 from pytest_convert.spec.signature import Case
 
-Rule = tuple[str, Callable[[Sizes], bool]]
 _MOST_RUNS = 160
 
 
-def describe(inquiry: Inquiry) -> str | None:
+@dataclass(frozen=True)
+class Pattern:
+    words: str
+    by_values: bool = False
+
+
+@dataclass(frozen=True)
+class _Rule:
+    words: str
+    holds: Callable[[Sizes], bool]
+    is_exception: bool = False
+    """Whether it is "every size but one", which reads best at the end of a sentence."""
+
+
+def describe(inquiry: Inquiry) -> Pattern | None:
     trial, case, space = inquiry.trial, inquiry.failure.case, inquiry.course.space
     if trial is None or case is None or case.sample is not None or space.count == 1:
         return None
@@ -43,9 +57,10 @@ def describe(inquiry: Inquiry) -> str | None:
     others = Allowance(trial, BUDGET / 16, 2)
     twins = [Case(c.point, c.seed, draw) for draw in (0, 7, 14) for c in failing]
     if any(not others.fails(twin) and twin in trial.verdicts for twin in twins):
-        return "it depends on the values, not on the sizes alone"
+        return Pattern("it depends on the values, not on the sizes alone", by_values=True)
     same = [(c, v) for c, v in trial.verdicts.items() if c.draw == case.draw and c.sample is None]
-    return in_words([(c.sizes, not v.ok) for c, v in same])
+    words = in_words([(c.sizes, not v.ok) for c, v in same])
+    return Pattern(words) if words else None
 
 
 def in_words(tried: Sequence[tuple[Sizes, bool]]) -> str | None:
@@ -58,18 +73,18 @@ def in_words(tried: Sequence[tuple[Sizes, bool]]) -> str | None:
     rules = list(
         _rules({name: sorted({sizes[name] for sizes, _ in tried}) for name in tried[0][0]})
     )
-    only_failing = [rule for rule in rules if not any(map(rule[1], passing))]
-    all_failing = [rule for rule in rules if all(map(rule[1], failing))]
+    only_failing = [rule for rule in rules if not any(map(rule.holds, passing))]
+    all_failing = [rule for rule in rules if all(map(rule.holds, failing))]
     for rule in only_failing:
         if rule in all_failing:
-            return rule[0]
-    for (first, a), (second, b) in itertools.combinations(only_failing, 2):
-        if all(a(sizes) or b(sizes) for sizes in failing):
-            return f"{first} or {second}"
-    all_failing.sort(key=lambda rule: rule[0].startswith("every"))
-    for (first, a), (second, b) in itertools.combinations(all_failing, 2):
-        if not any(a(sizes) and b(sizes) for sizes in passing):
-            return f"{first} and {second}"
+            return rule.words
+    for a, b in itertools.combinations(only_failing, 2):
+        if all(a.holds(sizes) or b.holds(sizes) for sizes in failing):
+            return f"{a.words} or {b.words}"
+    all_failing.sort(key=lambda rule: rule.is_exception)
+    for a, b in itertools.combinations(all_failing, 2):
+        if not any(a.holds(sizes) and b.holds(sizes) for sizes in passing):
+            return f"{a.words} and {b.words}"
     for name in tried[0][0]:
         sizes = sorted({sizes[name] for sizes in failing})
         if not any(other[name] in sizes for other in passing) and len(sizes) <= 12:
@@ -77,20 +92,22 @@ def in_words(tried: Sequence[tuple[Sizes, bool]]) -> str | None:
     return f"{len(failing)} of {len(tried)} sizes, by no simple rule"
 
 
-def _rules(seen: Mapping[str, Sequence[int]]) -> Iterator[Rule]:
+def _rules(seen: Mapping[str, Sequence[int]]) -> Iterator[_Rule]:
     """Simplest first."""
 
-    def rule(name: str, words: str, holds: Callable[[int, int], bool], number: int) -> Rule:
-        return words.format(name, number), lambda sizes: holds(sizes[name], number)
+    def rule(name: str, words: str, holds: Callable[[int, int], bool], number: int) -> _Rule:
+        return _Rule(words.format(name, number), lambda sizes: holds(sizes[name], number))
 
-    def unequal(a: str, b: str, wanted: bool) -> Rule:
+    def unequal(a: str, b: str, wanted: bool) -> _Rule:
         words = "differs from" if wanted else "equals"
-        return f"{a} {words} {b}", lambda sizes: (sizes[a] != sizes[b]) == wanted
+        return _Rule(f"{a} {words} {b}", lambda sizes: (sizes[a] != sizes[b]) == wanted)
 
     for name, sizes in seen.items():
         for size in sizes:
             yield rule(name, "{} {}", lambda s, n: s == n, size)
-            yield rule(name, "every {} but {}", lambda s, n: s != n, size)
+            yield replace(
+                rule(name, "every {} but {}", lambda s, n: s != n, size), is_exception=True
+            )
     for name, sizes in seen.items():
         yield rule(name, "odd {}", lambda s, n: s % n == 1, 2)
         yield rule(name, "even {}", lambda s, n: s % n == 0, 2)

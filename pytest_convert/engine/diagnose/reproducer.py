@@ -5,14 +5,18 @@ from __future__ import annotations
 import json
 import shutil
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx_ir as ir
 
+from pytest_convert.backends import reproduce
+from pytest_convert.backends.artifact import Artifact
+from pytest_convert.backends.fault import Fault
 from pytest_convert.backends.onnxruntime.target import UNOPTIMIZED
-from pytest_convert.backends.paddle import unsafe_text
-from pytest_convert.backends.paddle.repairs import DEFAULT, names
+from pytest_convert.backends.target import Target
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array, Arrays
@@ -22,95 +26,92 @@ from pytest_convert.engine.diagnose import divergence
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.engine.diagnose.sources import Site
 from pytest_convert.graph import Graph, surgery
-from pytest_convert.reference.onnx_graph import plain_session
 
 Piece = tuple[Graph, Arrays, Sequence[Array]]
 """A graph, its inputs, and the outputs that it should give."""
 
 
-def write(inquiry: Inquiry, tool: Tool | str | None, site: Site | None) -> str | None:
-    """Returns where the folder will be kept."""
-    job, exporter = inquiry.job, tool in UPSTREAM
-    target = "onnxruntime" if exporter else inquiry.target.name
-    if target not in ("onnxruntime", "paddle"):
-        return None
-    if tool is Tool.ONNXRUNTIME and target != "onnxruntime":
+def write(inquiry: Inquiry, tool: str | None, site: Site | None) -> str | None:
+    """Returns where the folder will be kept, or None if the target cannot write one."""
+    job, is_upstream = inquiry.job, tool in UPSTREAM
+    if tool == Tool.ONNXRUNTIME and inquiry.target.kernels != Tool.ONNXRUNTIME:
         return None  # The reference is at fault, and the target has nothing to show.
-    pieces = (
-        (_export_parts if exporter else _parts)(inquiry, site.node) if site and site.node else ()
-    )
-    whole = inquiry.graph, inquiry.expected.arrays, inquiry.expected.outputs
-    graph, arrays, wanted = next(iter(pieces), whole)
-    feeds = [arrays[name] for name in graph.input_names]
-    if target == "paddle" and "paddle" not in inquiry.subject.artifacts:
-        graph = _as_named_for_x2paddle(inquiry, graph)
-        if unsafe_text.could_run(graph):
-            return None  # Whoever opens the folder would give this graph to X2Paddle.
-
-    folder = job.cell.folder / f"reproducer-{inquiry.target.name}"
+    if not is_upstream and not inquiry.target.reads_onnx:
+        return None
+    graph, arrays, wanted = _smallest_piece(inquiry, site, is_upstream)
+    folder = job.scratch()
     folder.mkdir()
-    graph.copy(folder / "model.onnx")
-    inputs = graph.input_names
-    if target == "paddle":
-        inputs = _ship_conversion(inquiry, graph, folder) or [names.variable(n) for n in inputs]
-    np.savez(folder / "inputs.npz", *feeds)
+    if is_upstream:  # The graph itself is wrong, which ONNX Runtime alone shows best.
+        target: Target = job.plain.target
+        fault, settings = Fault(graph, folder, job.scratch), dict(UNOPTIMIZED)
+    else:
+        target, fault, settings = inquiry.target, _fault(inquiry, graph, folder), _settings(inquiry)
+    particulars = target.write_reproducer(fault)
+    if particulars is None:
+        return None
+
+    np.savez(folder / "inputs.npz", *(arrays[name] for name in graph.input_names))
     np.savez(folder / "expected.npz", *wanted)
     np.savez(folder / "allowed.npz", *(_allowed(array) for array in wanted))
+    has_loaded = inquiry.trial is not None
     case = {
-        "runtime": target,
-        "device": "cpu" if exporter or inquiry.trial is None else job.cell.device,
-        "settings": UNOPTIMIZED if exporter else _settings(inquiry),
-        "inputs": inputs,
-        "onnx_api": "onnx-api" in job.repairs,
+        "runtime": target.name,
+        "device": target.deployment.device if has_loaded else "cpu",
+        "accelerator": asdict(target.accelerator) if has_loaded and target.accelerator else None,
+        "settings": settings,
+        "inputs": graph.input_names,
         "fault": inquiry.failure.verdict.cause,
-        "expected_from": inquiry.subject.oracle.reference.title if exporter else "the ONNX graph",
+        "expected_from": inquiry.subject.oracle.reference.title
+        if is_upstream
+        else "the ONNX graph",
         "versions": job.toolchain.versions,
+        **particulars,
     }
     (folder / "case.json").write_text(json.dumps(case, indent=2))
-    shutil.copyfile(Path(__file__).parents[2] / "backends/reproduce.py", folder / "reproduce.py")
+    shutil.copyfile(reproduce.__file__, folder / "reproduce.py")
+    name = f"reproducer-{inquiry.target.name}"
+    folder.rename(job.cell.folder / name)
     assert job.kept is not None
-    return str(job.kept / folder.name)
+    return str(job.kept / name)
 
 
-def _settings(inquiry: Inquiry) -> dict[str, object]:
-    """Those that the failing session ran with, a repair's among them."""
+def _smallest_piece(inquiry: Inquiry, site: Site | None, is_upstream: bool) -> Piece:
+    whole = inquiry.graph, inquiry.expected.arrays, inquiry.expected.outputs
+    if site is None or site.node is None:
+        return whole
+    parts = _export_parts if is_upstream else _parts
+    return next(parts(inquiry, site.node), whole)
+
+
+def _fault(inquiry: Inquiry, graph: Graph, folder: Path) -> Fault:
+    job, target = inquiry.job, inquiry.target
+    adopted = inquiry.subject.artifacts.get(target.name)
+
+    def artifact() -> Artifact:
+        return adopted or inquiry.prepare(graph)
+
+    return Fault(
+        graph,
+        folder,
+        job.scratch,
+        allowed=job.repairs(target),
+        applied=inquiry.failure.repairs,
+        artifact=artifact if inquiry.trial else None,
+        adopted=adopted is not None,
+    )
+
+
+def _settings(inquiry: Inquiry) -> dict[str, Any]:
+    """Those that the failing session ran with, a repair's and the runtime's own among them."""
     if inquiry.trial is None:
-        return dict(inquiry.job.settings(inquiry.target))
-    return dict(inquiry.trial.session.settings)
-
-
-def _as_named_for_x2paddle(inquiry: Inquiry, graph: Graph) -> Graph:
-    """The graph with safe names, if the conversion gave it those."""
-    if names.SAFE_NAMES.name not in inquiry.failure.repairs:
-        return graph
-    model = graph.editable()
-    assert names.SAFE_NAMES.rewrite is not None
-    names.SAFE_NAMES.rewrite(model)
-    return Graph.save(model, inquiry.job.scratch())
-
-
-def _refused_for_its_names(inquiry: Inquiry) -> bool:
-    renamed = names.SAFE_NAMES.name in inquiry.failure.repairs
-    return inquiry.trial is None and not renamed and bool(names.unsafe(inquiry.graph.model))
+        return dict(inquiry.target.deployment.settings)
+    return {**inquiry.trial.session.settings, **inquiry.trial.session.used}
 
 
 def _allowed(array: Array) -> Array:
-    return np.asarray(4 * tolerance.allowance(array) if array.dtype.kind == "f" else 0)
-
-
-def _ship_conversion(inquiry: Inquiry, graph: Graph, folder: Path) -> list[str] | None:
-    """The script cannot redo the user's pipeline or our repairs, so it gets their product."""
-    artifact = inquiry.subject.artifacts.get("paddle")
-    if artifact is None:
-        if inquiry.trial is None or not set(inquiry.failure.repairs) - set(DEFAULT):
-            return None
-        artifact = inquiry.prepare(graph)
-    (folder / "inference_model").mkdir()
-    for path in (artifact.path, artifact.path.with_suffix(".pdiparams")):
-        if path.exists():
-            shutil.copyfile(path, folder / "inference_model" / f"model{path.suffix}")
-    renamed = {declared: theirs for theirs, declared in artifact.renamed.items()}
-    return [renamed[name] for name in graph.input_names]
+    if array.dtype.kind != "f":
+        return np.asarray(0)
+    return np.asarray(divergence.CLOSE * tolerance.allowance(array))
 
 
 def _cuts(inquiry: Inquiry, node: ir.Node) -> Iterator[set[str]]:
@@ -134,11 +135,11 @@ def _parts(inquiry: Inquiry, node: ir.Node) -> Iterator[Piece]:
         return
     ends = [v.name for v in node.outputs if v.name and (v.uses() or v.is_graph_output())]
     wanted = [values[name] for name in ends]
-    if _refused_for_its_names(inquiry):
-        return  # A merge needs both tensors, and the script shows it in the values.
+    if inquiry.failure.verdict.suspects.needs_whole_graph:
+        return
     for cut in _cuts(inquiry, node):
         part = surgery.part(inquiry.graph, cut, ends, values, inquiry.job.scratch())
-        if divergence.shows_fault(inquiry, part, wanted, 4):
+        if divergence.shows_fault(inquiry, part, wanted, divergence.CLOSE):
             yield part, values, wanted
 
 
@@ -152,15 +153,15 @@ def _export_parts(inquiry: Inquiry, node: ir.Node) -> Iterator[Piece]:
         values, wanted = dict(inquiry.expected.arrays), []
         cut, ends = next(_cuts(inquiry, node)), [node.outputs[0].name or ""]
         above = surgery.part(graph, (), sorted(cut), {}, job.scratch())
-        with plain_session(job, above) as session:
+        with job.plain.session(above) as session:
             values |= zip(sorted(cut), session.run(values), strict=True)
     else:
         return
     part = surgery.part(graph, cut, ends, values, job.scratch())
     try:
-        with plain_session(job, part) as session:
+        with job.plain.session(part) as session:
             outputs = session.run(values)
-        if wanted and not divergence.agree(wanted[0], outputs[0], 4):
+        if wanted and not divergence.agree(wanted[0], outputs[0], divergence.CLOSE):
             yield part, values, wanted
     except StageError as error:
         if divergence.alike(Verdict.of(error), plain):

@@ -16,7 +16,6 @@ from pytest_convert.engine.diagnose import divergence, sources
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.engine.diagnose.sources import Line, Site
 from pytest_convert.graph import Graph, surgery
-from pytest_convert.reference.onnx_graph import plain_session
 from pytest_convert.spec.signature import Case
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ class Tracing:
         inquiry, example = self._inquiry, self._signature.example
         if not self._traces or inquiry.case == example:
             return None
-        if not inquiry.judge(plain_session(inquiry.job, self._failing[0])).ok:
+        if not inquiry.judge(inquiry.job.plain.session(self._failing[0])).ok:
             return None
         found = _first_change(self._example, self._failing)
         if found is None:
@@ -58,7 +57,7 @@ class Tracing:
     def site(self) -> Site | None:
         """Walk back from the wrong output to the first call whose operands the graph has too."""
         inquiry = self._inquiry
-        if node := divergence.named_in(inquiry.plain.cause, inquiry.graph.model):
+        if node := divergence.named_in(inquiry.plain, inquiry.graph.model):
             return Site(node)
         if inquiry.plain.output is None:
             return None

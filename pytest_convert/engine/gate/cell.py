@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 from pytest_convert.core.results import Change, ChangeKind, Outcome, Result, Status
 from pytest_convert.engine.gate import fingerprint
-from pytest_convert.engine.gate.baseline import StoredOutcome, StoredResult, plain_id
+from pytest_convert.engine.gate.baseline import Baseline, StoredOutcome, StoredResult, plain_id
 from pytest_convert.engine.gate.cost import Cost
 from pytest_convert.engine.gate.history import History
 from pytest_convert.engine.gate.strength import Strength, weakenings
@@ -16,6 +16,7 @@ from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
 from pytest_convert.search.course import Course
+from pytest_convert.search.prior import Prior
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 
@@ -23,23 +24,27 @@ _EXPLAINED_BY_WEAKER = (ChangeKind.FIXED, ChangeKind.BETTER, ChangeKind.MOVED, C
 
 
 class Gate:
-    """Without a baseline there is no history, and every method leaves things as they are."""
+    """It gives the search its recorded inputs, and judges the result.
 
-    def __init__(self, job: Job, subject: Subject, course: Course) -> None:
+    Without a baseline there are none, and the result stays as it is.
+    """
+
+    def __init__(
+        self, job: Job, subject: Subject, course: Course, baseline: Baseline | None
+    ) -> None:
         self._job, self._subject, self._course = job, subject, course
-        baseline = job.toolchain.options.baseline
         self._active = baseline is not None
-        self._updating = job.toolchain.options.update_baseline
+        self._updating = job.config.update_baseline
         key = plain_id(job.cell.id), job.cell.name
         self._entry = baseline.cells.get(key) if baseline else None
         self._before: Mapping[str, StoredOutcome] = self._entry.targets if self._entry else {}
 
-    def history(self, target: str) -> History:
-        return History(self._job, self._subject, self._course, target, self._before.get(target))
+    def priors(self) -> dict[str, Prior]:
+        """For each target, what the search should know of the baseline."""
+        return {name: self._history(name).prior() for name in self._job.target_names}
 
-    def replay(self, trials: Iterable[Trial]) -> None:
-        for trial in trials:
-            self.history(trial.session.target.name).replay(trial)
+    def _history(self, target: str) -> History:
+        return History(self._job, self._subject, self._course, target, self._before.get(target))
 
     def judge(self, result: Result, trials: Mapping[str, Trial]) -> Result:
         if not self._active:
@@ -57,7 +62,7 @@ class Gate:
         if not is_same_check:  # For a target that does not run now, it would be of another check.
             records = {name: replace(record, extent=None) for name, record in records.items()}
         for name, outcome in result.targets.items():
-            history, trial = self.history(name), trials.get(name)
+            history, trial = self._history(name), trials.get(name)
             record = history.record(outcome, trial)
             change = history.change(outcome, record, trial)
             is_settled = change is not None and change.kind.fails_its_test
@@ -112,7 +117,7 @@ class Gate:
         graph = self._subject.graph
         if not isinstance(graph, Graph):
             return None
-        return Cost.of(self._job, graph, case.sizes, self._subject.oracle.arrays(case))
+        return Cost.of(self._job.plain, graph, case.sizes, self._subject.oracle.arrays(case))
 
     def _with_cost(
         self, of_reference: Change | None, cost: Cost | None, reference: Mapping[str, Any]

@@ -12,9 +12,8 @@ from onnx_ir.passes.common import InlinePass
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import SetupError, StageError
 from pytest_convert.core.results import Sizes
-from pytest_convert.engine.job import Job
 from pytest_convert.graph import Graph
-from pytest_convert.reference.onnx_graph import plain_session
+from pytest_convert.reference.plain_runtime import PlainRuntime
 from pytest_convert.spec.tensor import at
 
 _MUCH = 1.5
@@ -38,9 +37,9 @@ class Cost:
     """Of its weights and constants."""
 
     @classmethod
-    def of(cls, job: Job, graph: Graph, sizes: Sizes, arrays: Arrays) -> Cost:
+    def of(cls, plain: PlainRuntime, graph: Graph, sizes: Sizes, arrays: Arrays) -> Cost:
         size = sum(tensor.nbytes for tensor in graph.tensors())
-        return cls(dict(sizes), _multiply_adds(job, graph, arrays), size)
+        return cls(dict(sizes), _multiply_adds(plain, graph, arrays), size)
 
     def growth(self, before: Cost) -> Iterator[str]:
         """The ways in which it is much heavier than it was."""
@@ -51,7 +50,7 @@ class Cost:
             yield f"the graph holds {self.bytes:,} bytes of weights, and held {before.bytes:,}"
 
 
-def _multiply_adds(job: Job, graph: Graph, arrays: Arrays) -> int | None:
+def _multiply_adds(plain: PlainRuntime, graph: Graph, arrays: Arrays) -> int | None:
     """Those of the products outside subgraphs. A run gives the shapes, as inference may not."""
     model = InlinePass()(graph.editable()).model
     counted = {*_MATRIX_PRODUCTS, *_CONVOLUTIONS, *_RECURRENT, *_OTHERS}
@@ -65,7 +64,7 @@ def _multiply_adds(job: Job, graph: Graph, arrays: Arrays) -> int | None:
         model.graph.append(ir.Node("", "Shape", [value], outputs=[shape]))
         model.graph.outputs.append(shape)
     try:
-        with plain_session(job, Graph.save(model, job.scratch())) as session:
+        with plain.session(Graph.save(model, plain.scratch())) as session:
             shapes = dict(zip(values, (s.tolist() for s in session.run(arrays)), strict=True))
     except (StageError, SetupError):
         return None

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from pytest_convert.backends.session import Session
 from pytest_convert.core import cache
-from pytest_convert.core.results import Change, ChangeKind, Outcome, Point, Status, format_sizes
+from pytest_convert.core.results import (
+    Change,
+    ChangeKind,
+    Outcome,
+    Point,
+    Stage,
+    Status,
+    format_sizes,
+)
 from pytest_convert.engine.diagnose.cures import Repairs
 from pytest_convert.engine.gate import extent, strength
 from pytest_convert.engine.gate.baseline import StoredOutcome
@@ -17,13 +23,12 @@ from pytest_convert.engine.gate.regression import Regression
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
 from pytest_convert.search.course import Course
-from pytest_convert.search.shrink import Counterexample
+from pytest_convert.search.prior import Prior
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
 
 _PASSING_KEPT = 6
-_REPEATS = 3
 
 
 @dataclass(frozen=True)
@@ -34,33 +39,14 @@ class History:
     target: str
     before: StoredOutcome | None
 
-    def replay(self, trial: Trial) -> None:
-        """Recorded sizes come first, so "fixed" never means that it looked elsewhere."""
-        if self.before:
-            for case in self._cases([*self.before.passing, self.before.failing]):
-                trial.check(case)
-
-    def known(self, trial: Trial) -> Counterexample | None:
-        """The recorded failure, if it is the first. It needs no shrinking."""
-        case, before = trial.first_failure, self.before
-        if case is None or before is None or [case] != self._cases([before.failing]):
-            return None
-        verdict = trial.verdicts[case]
-        # A runtime that corrupts its heap fails by the heap's layout, which forked workers share.
-        for _ in range(0 if verdict.hung else _REPEATS):
-            if verdict.stage != before.stage:
-                old = trial.session
-                with contextlib.closing(old.target.server(old.device).twin()) as server:
-                    new = Session(old.target, old.artifact, old.device, old.settings, server)
-                    again = Trial(trial.oracle, new).repeat(case)
-                    new.close()
-                verdict = verdict if again.ok else again
-        return Counterexample(case, verdict, repairs=trial.session.artifact.repairs)
-
-    def unchanged(self, failure: Counterexample) -> bool:
-        if self.before is None or self.before.stage != failure.verdict.stage:
-            return False
-        return failure.case is None or [failure.case] == self._cases([self.before.failing])
+    def prior(self) -> Prior:
+        """The recorded inputs that the test still declares."""
+        before = self.before
+        if before is None:
+            return Prior()
+        failing = next(iter(self._cases([before.failing])), None)
+        stage = Stage(before.stage) if before.stage else None
+        return Prior(self._cases(before.passing), failing, stage)
 
     def record(self, outcome: Outcome, trial: Trial | None) -> StoredOutcome:
         """This run's record, as far as it takes no further run of a failing target."""
@@ -110,8 +96,9 @@ class History:
 
     def _needed(self, applied: tuple[str, ...]) -> tuple[str, ...]:
         """A repair is applied wherever it fits. What matters is whether the model needs it."""
-        repairs, before = Repairs(self.job, self.subject, self.course, self.target), self.before
-        if before and before.status == "passed" and not self.job.toolchain.options.update_baseline:
+        target, before = self.job.target(self.target, self.subject.ranges), self.before
+        repairs = Repairs(self.job, self.subject, self.course, target)
+        if before and before.status == "passed" and not self.job.config.update_baseline:
             if set(applied) <= set(before.repairs):
                 return applied
             if repairs.pass_with(before.repairs):
@@ -161,16 +148,15 @@ class History:
     def _checked(self, case: Case) -> str:
         oracle = self.subject.oracle
         stated = sorted(map(str, strength.tolerances(oracle).values()))
-        return cache.key(sorted(digest([array]) for array in oracle.arrays(case).values()), stated)[
-            :16
-        ]
+        values = sorted(digest([array]) for array in oracle.arrays(case).values())
+        return cache.key(values, stated)[:16]
 
     def _course_and(self, points: Iterable[Point]) -> Iterable[Case]:
         return dict.fromkeys(itertools.chain(self.course.cases(), self._cases(points)))
 
     def _cases(self, points: Iterable[Point | None]) -> list[Case]:
         """The recorded inputs that the test still declares."""
-        seed, space = self.job.toolchain.options.seed, self.course.space
+        seed, space = self.job.config.seed, self.course.space
         samples, cases = self.subject.oracle.signature.sample_cases, []
         for point in filter(None, points):
             if point.sample is not None:

@@ -15,7 +15,7 @@ from onnx.reference import ReferenceEvaluator
 
 from pytest_convert.backends.onnxruntime import bfloat16
 from pytest_convert.backends.onnxruntime import runner as ort_session
-from pytest_convert.backends.runner import Buffers, Feeds
+from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.reference.remote import one_node
 
 _LOOPING = {
@@ -39,7 +39,7 @@ class Evaluator:
         }
         self.inputs = [value.name for value in graph.input if value.name not in self._weights]
 
-    def run(self, feeds: Feeds) -> Buffers:
+    def run(self, feeds: Arrays) -> list[Array]:
         values: dict[str, Any] = {**self._weights, **feeds}
         for node in self._model.graph.node:
             operands = {name: values[name] for name in _reads(node) if name in values}
@@ -61,7 +61,7 @@ class Evaluator:
                 return [np.asarray(r) if isinstance(r, np.generic) else r for r in results]
             except Exception:  # It lacks the op, or this use of it.
                 pass
-        session = ort_session.Session(model.SerializeToString(), "cpu", {"optimization": "none"})
+        session = ort_session.Runner(model.SerializeToString(), "cpu", {"optimization": "none"})
         return session.run(operands)
 
 

@@ -15,16 +15,16 @@ from pytest_convert.arithmetic import Array, Variant, formats, switches
 from pytest_convert.arithmetic.noise import Noise
 from pytest_convert.arithmetic.ranking import Ranker, Ranking
 from pytest_convert.backends.onnxruntime import bfloat16
-from pytest_convert.backends.runner import Buffers, Reply
 from pytest_convert.graph import Graph, surgery
 from pytest_convert.reference.remote import node_rules, one_node
+from pytest_convert.workers.calls import Reply
 
 Values = MutableMapping[ir.Value, Any]
 _interpreters: dict[str, Interpreter] = {}
 
 
 def evaluate(
-    arrays: Buffers, path: str, names: list[str], chosen: list[int], variant: dict[str, Any]
+    arrays: list[Array], path: str, names: list[str], chosen: list[int], variant: dict[str, Any]
 ) -> Reply:
     """Run a variant of a graph.
 

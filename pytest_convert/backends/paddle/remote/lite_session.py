@@ -7,10 +7,12 @@ from typing import Any
 
 from paddlelite import lite
 
-from pytest_convert.backends.runner import Buffers, Feeds, NoDevice, Reply
+from pytest_convert.backends.runner import NoDevice
+from pytest_convert.core.arrays import Array, Arrays
+from pytest_convert.workers.calls import Reply
 
 
-def optimize(_: Buffers, path: str) -> Reply:
+def optimize(_: list[Array], path: str) -> Reply:
     program, optimizer = Path(path), lite.Opt()
     weights = program.with_suffix(".pdiparams")
     weights.touch()  # A model with no parameters has no such file, and the optimizer wants one.
@@ -23,7 +25,7 @@ def optimize(_: Buffers, path: str) -> Reply:
     return None, []
 
 
-class Predictor:
+class LitePredictor:
     def __init__(self, path: str, device: str, settings: dict[str, Any]) -> None:
         if device != "cpu":
             raise NoDevice("Paddle-Lite runs on the CPU only")
@@ -32,7 +34,7 @@ class Predictor:
         self._predictor = lite.create_paddle_predictor(config)
         self.inputs = self._predictor.get_input_names()
 
-    def run(self, feeds: Feeds) -> Buffers:
+    def run(self, feeds: Arrays) -> list[Array]:
         for name, array in feeds.items():
             self._predictor.get_input_by_name(name).from_numpy(array)
         self._predictor.run()

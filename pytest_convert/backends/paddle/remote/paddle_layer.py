@@ -16,7 +16,7 @@ from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.paddle.remote import paddle_ops
 from pytest_convert.backends.paddle.remote.marks import mark
 from pytest_convert.backends.paddle.remote.paddle_session import Predictor
-from pytest_convert.backends.runner import Buffers, Feeds
+from pytest_convert.core.arrays import Array, Arrays
 
 
 class Layer:
@@ -34,15 +34,15 @@ class Layer:
         self._layer.eval()
         self.inputs = list(inspect.signature(self._layer.forward).parameters)
 
-    def _forward(self, feeds: Feeds) -> list[Any]:
+    def _forward(self, feeds: Arrays) -> list[Any]:
         outputs = self._layer(**{name: paddle.to_tensor(array) for name, array in feeds.items()})
         return list(outputs) if isinstance(outputs, tuple) else [outputs]
 
-    def run(self, feeds: Feeds) -> Buffers:
+    def run(self, feeds: Arrays) -> list[Array]:
         with paddle.no_grad():
             return [output.numpy() for output in self._forward(feeds)]
 
-    def watch(self, feeds: Feeds) -> list[OpRecord]:
+    def watch(self, feeds: Arrays) -> list[OpRecord]:
         """Needs the log that the target's `watching` environment turns on."""
         with tempfile.TemporaryFile() as log:
             stderr = os.dup(2)
@@ -55,7 +55,7 @@ class Layer:
             log.seek(0)
             return paddle_ops.from_log(log.read().decode(errors="replace"))
 
-    def gradients(self, feeds: Feeds) -> list[tuple[list[float], bool]]:
+    def gradients(self, feeds: Arrays) -> list[tuple[list[float], bool]]:
         """Each float parameter's mark, and whether a backward pass reaches it."""
         self._layer.train()
         outputs = [output.sum() for output in self._forward(feeds) if not output.stop_gradient]

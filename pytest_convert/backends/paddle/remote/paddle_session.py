@@ -11,7 +11,8 @@ from paddle import inference
 
 from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.paddle.remote import paddle_ops
-from pytest_convert.backends.runner import Buffers, Feeds, NoDevice
+from pytest_convert.backends.runner import NoDevice
+from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import one_line
 
 
@@ -55,7 +56,7 @@ class Predictor:
         self.inputs = self._predictor.get_input_names()
         self.outputs = self._predictor.get_output_names()
 
-    def run(self, feeds: Feeds) -> Buffers:
+    def run(self, feeds: Arrays) -> list[Array]:
         for name, array in feeds.items():
             self._predictor.get_input_handle(name).copy_from_cpu(array)
         if self._predictor.run() is False:
@@ -63,7 +64,7 @@ class Predictor:
         outputs = map(self._predictor.get_output_handle, self.outputs)
         return [output.copy_to_cpu() for output in outputs]
 
-    def watch(self, feeds: Feeds) -> list[OpRecord]:
+    def watch(self, feeds: Arrays) -> list[OpRecord]:
         """A kernel leaves its outputs where it ran, and moving them is an op of its own."""
         records = []
 

@@ -8,11 +8,17 @@ import sys
 from pathlib import Path
 
 from pytest_convert.backends.paddle.repairs import REPAIRS
+from pytest_convert.backends.paddle.repairs.base import Extension
 from pytest_convert.backends.paddle.repairs.mapper import KERNELS, StandAside
-from pytest_convert.backends.runner import Buffers, Reply
+from pytest_convert.core.arrays import Array
+from pytest_convert.workers.calls import Reply
 
 
-def patch(_: Buffers, folder: str, repairs: list[str]) -> Reply:
+class LostModule(Exception):
+    """X2Paddle imports a part of onnx that is gone. That is its fault, and no missing package."""
+
+
+def patch(_: list[Array], folder: str, repairs: list[str]) -> Reply:
     """Returns the repairs that were not needed or stood aside, each with why it stood aside."""
     _move_into(folder)
     ignored = shutil.ignore_patterns("__pycache__")
@@ -20,21 +26,26 @@ def patch(_: Buffers, folder: str, repairs: list[str]) -> Reply:
     unused: dict[str, str | None] = {}
     for name in repairs:
         try:
-            if (extend := REPAIRS[name].patch) and not extend():
+            if isinstance(repair := REPAIRS[name], Extension) and not repair.patch():
                 unused[name] = None
         except StandAside as error:
             unused[name] = f"repair {name} stood aside: {error}"
     return unused, []
 
 
-def convert(_: Buffers, path: str, folder: str) -> Reply:
-    from x2paddle.convert import onnx2paddle
+def convert(_: list[Array], path: str, folder: str) -> Reply:
+    try:
+        from x2paddle.convert import onnx2paddle
 
-    onnx2paddle(path, folder, disable_feedback=True)
+        onnx2paddle(path, folder, disable_feedback=True)
+    except ImportError as error:
+        if error.name == "onnx.mapping":
+            raise LostModule from error
+        raise
     return None, []
 
 
-def convert_trace(arrays: Buffers, path: str) -> Reply:
+def convert_trace(arrays: list[Array], path: str) -> Reply:
     _move_into(folder := str(Path(path).parent))
     import torch
     from x2paddle.convert import pytorch2paddle

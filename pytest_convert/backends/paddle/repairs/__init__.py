@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 from pytest_convert.backends.paddle.repairs import (
     constants,
@@ -20,9 +20,9 @@ from pytest_convert.backends.paddle.repairs import (
     softmax,
     wiring,
 )
-from pytest_convert.core.errors import require_known
+from pytest_convert.backends.repair import Repair
 
-REPAIRS = {
+REPAIRS: Mapping[str, Repair] = {
     repair.name: repair
     for repair in (
         onnx_api.ONNX_API,
@@ -53,17 +53,3 @@ REPAIRS = {
         optimizer.NO_ONEDNN,
     )
 }
-DEFAULT = (onnx_api.ONNX_API.name,)
-"""On unless `repairs="none"`, because they change no graph."""
-
-
-def select(asked: str | Iterable[str] | None) -> tuple[str, ...]:
-    """The repairs that a `repairs` argument allows."""
-    wanted = [name.strip() for name in asked.split(",")] if isinstance(asked, str) else asked or []
-    wanted = list(wanted)
-    if wanted == ["none"]:
-        return ()
-    if wanted == ["auto"]:
-        return tuple(REPAIRS)
-    require_known("repair", wanted, [*REPAIRS, *(["auto", "none"] if len(wanted) == 1 else [])])
-    return tuple(name for name in REPAIRS if name in wanted or name in DEFAULT)

@@ -1,35 +1,27 @@
-"""What a repair is."""
+"""What X2Paddle's repairs are made of."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from pytest_convert.backends.repair import Repair
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
 
 @dataclass(frozen=True)
-class Repair:
-    """A named, small change that gets a model past a known fault of the toolchain.
+class Extension(Repair):
+    """A repair that extends X2Paddle inside the converting process.
 
     Modules that define repairs are imported in Paddle's interpreter and in pytest's, which hold
-    different libraries. So `rewrite` and `patch` each import what they need when they run.
+    different libraries. So each rewrite and each patch imports what it needs when it runs.
     """
 
-    name: str
-    fault: str
-    applies: Callable[[ir.Model], bool]
-    rewrite: Callable[[ir.Model], None] | None = None
-    """Changes the ONNX graph in place, keeping its outputs and the order of its inputs."""
-    patch: Callable[[], bool] | None = None
-    """Extends X2Paddle inside the converting process. Returns whether that was needed."""
-    settings: Mapping[str, Any] | None = None
-    """Settings of Paddle Inference, which the user must deploy with."""
-    certain: bool = False
-    """Whether a model that it applies to always fails without it."""
-    cost: str | None = None
+    patch: Callable[[], bool] = field(kw_only=True)
+    """Returns whether it was needed."""
 
 
 def nodes(model: ir.Model, *ops: str) -> list[ir.Node]:

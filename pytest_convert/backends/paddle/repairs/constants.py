@@ -5,7 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import TYPE_CHECKING
 
-from pytest_convert.backends.paddle.repairs.base import Repair, nodes
+from pytest_convert.backends.paddle.repairs.base import nodes
+from pytest_convert.backends.repair import Repair
 
 if TYPE_CHECKING:
     import onnx_ir as ir

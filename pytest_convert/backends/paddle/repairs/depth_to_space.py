@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pytest_convert.backends.paddle.repairs.base import Builder, Repair, nodes
+from pytest_convert.backends.paddle.repairs.base import Builder, nodes
+from pytest_convert.backends.repair import Repair
 
 if TYPE_CHECKING:
     import onnx_ir as ir

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pytest_convert.backends.paddle.repairs.base import Repair
+from pytest_convert.backends.repair import Repair
 
 if TYPE_CHECKING:
     import onnx_ir as ir

@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import types
 
-from pytest_convert.backends.paddle.repairs.base import Repair
+from pytest_convert.backends.paddle.repairs.base import Extension
 
 
 def _patch() -> bool:
@@ -26,9 +26,10 @@ def _patch() -> bool:
     return needed
 
 
-ONNX_API = Repair(
+ONNX_API = Extension(
     "onnx-api",
     "X2Paddle imports `onnx.mapping`, gone since onnx 1.19, and reads `onnx.version` unimported.",
     applies=lambda model: True,
     patch=_patch,
+    default=True,
 )

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.backends.paddle.repairs import mapper
-from pytest_convert.backends.paddle.repairs.base import Repair, has, nodes
+from pytest_convert.backends.paddle.repairs.base import Extension, has, nodes
 
 if TYPE_CHECKING:
     import onnx_ir as ir
 
 
-def _kernels(name: str, fault: str, family: str, *ops: str, **more: Any) -> Repair:
-    return Repair(name, fault, has(*ops), patch=lambda: mapper.use_kernels(family, *ops), **more)
+def _kernels(name: str, fault: str, family: str, *ops: str, **more: Any) -> Extension:
+    return Extension(name, fault, has(*ops), patch=lambda: mapper.use_kernels(family, *ops), **more)
 
 
 MISSING_OPS = _kernels(
@@ -86,7 +86,7 @@ def _arithmetic_applies(model: ir.Model) -> bool:
     )
 
 
-ARITHMETIC = Repair(
+ARITHMETIC = Extension(
     "arithmetic",
     "X2Paddle divides integers as floats, and mishandles omitted, extra and mixed operands.",
     applies=_arithmetic_applies,

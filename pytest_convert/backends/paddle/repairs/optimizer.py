@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from pytest_convert.backends.paddle.repairs.base import Repair, has
+from pytest_convert.backends.paddle.repairs.base import has
+from pytest_convert.backends.repair import Repair
 
 NO_MATMUL_FUSION = Repair(
     "no-matmul-fusion",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from pytest_convert.backends.paddle.repairs.base import Repair, nodes
+from pytest_convert.backends.paddle.repairs.base import Extension, nodes
 from pytest_convert.backends.paddle.repairs.mapper import emit, extend, operands
 
 if TYPE_CHECKING:
@@ -87,21 +87,21 @@ def _map(mapper: Any, node: Any) -> None:
         emit(mapper, result, [result], [name])
 
 
-GRU = Repair(
+GRU = Extension(
     "gru",
     "X2Paddle has no mapping for GRU.",
     applies=_applies("GRU"),
     patch=lambda: extend("GRU", _map),
     certain=True,
 )
-RNN = Repair(
+RNN = Extension(
     "rnn",
     "X2Paddle has no mapping for RNN.",
     applies=_applies("RNN"),
     patch=lambda: extend("RNN", _map),
     certain=True,
 )
-LSTM_LENGTHS = Repair(
+LSTM_LENGTHS = Extension(
     "lstm-lengths",
     "X2Paddle's LSTM drops `sequence_lens`, and needs a bias and a state of known shape.",
     applies=_applies("LSTM"),

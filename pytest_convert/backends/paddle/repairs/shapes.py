@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.backends.paddle.repairs import mapper
-from pytest_convert.backends.paddle.repairs.base import Repair, nodes
+from pytest_convert.backends.paddle.repairs.base import Extension, nodes
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -69,7 +69,7 @@ def _patch() -> bool:
     return all(mapper.extend(op, _scalar, _is_scalar) for op in ("Constant", "create_parameter"))
 
 
-DYNAMIC_SHAPES = Repair(
+DYNAMIC_SHAPES = Extension(
     "dynamic-shapes",
     "X2Paddle writes sizes from its own shape inference into the code, and gives scalars an axis.",
     applies=_applies,

@@ -1,17 +1,15 @@
-"""The fork server: imports a library once, then forks a clean worker for each job."""
+"""The fork server: imports a library once, then forks a clean worker for each request."""
 
 from __future__ import annotations
 
 import contextlib
-import importlib
 import os
 import signal
 import socket
-import sys
 from typing import NoReturn
 
 from pytest_convert.core import imports
-from pytest_convert.workers import wire
+from pytest_convert.workers import calls, wire
 
 
 def serve(descriptor: int, modules: list[str]) -> NoReturn:
@@ -55,29 +53,10 @@ def _stop(pid: int) -> int:
 
 
 def _work(channel: socket.socket, log: int) -> NoReturn:
-    """Answer calls of `pytest_convert.remote` functions until told to stop."""
     try:
         os.dup2(log, 1)
         os.dup2(log, 2)
         while True:
-            request, arrays = wire.receive(channel)
-            module, name = request["function"].split(":")
-            try:
-                function = getattr(importlib.import_module(module), name)
-                value, arrays = function(arrays, **request["arguments"])
-                reply = {"value": value}
-            except BaseException as error:  # X2Paddle reports some failures with exit(0).
-                reply, arrays = {"errors": _chain(error)}, []
-                sys.stdout.flush()
-            wire.send(channel, reply, arrays)
+            wire.send(channel, *calls.answer(*wire.receive(channel)))
     finally:
         os._exit(0)
-
-
-def _chain(error: BaseException | None) -> list[tuple[str, str]]:
-    """The error and those behind it: X2Paddle hides each cause behind a message of its own."""
-    chain: list[tuple[str, str]] = []
-    while error is not None and len(chain) < 8:
-        chain.append((type(error).__name__, str(error)))
-        error = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
-    return chain

@@ -1,0 +1,43 @@
+"""What a target is told of a failure, so that it can write a reproducer."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pytest_convert.backends.artifact import Artifact
+
+if TYPE_CHECKING:
+    from pytest_convert.graph import Graph
+
+
+@dataclass(frozen=True)
+class Fault:
+    graph: Graph
+    """The smallest part of the export that shows it."""
+    folder: Path
+    """The reproducer's, which is empty."""
+    scratch: Callable[[], Path]
+    allowed: Sequence[str] = ()
+    applied: Sequence[str] = ()
+    """Of the repairs."""
+    artifact: Callable[[], Artifact] | None = None
+    """Makes what the runtime loads for `graph`. None where that is what failed."""
+    adopted: bool = False
+    """Whether the artifact came from the user's own pipeline."""
+
+    def ship(self, script: Path, graph: Graph | None = None) -> None:
+        """Put the graph in the folder, with the script whose `run` gives its outputs."""
+        (graph or self.graph).copy(self.folder / "model.onnx")
+        shutil.copyfile(script, self.folder / "runtime.py")
+
+    def ship_code(self, path: str, file: str) -> str:
+        """Copy the file of a `file.py:name`. Returns what the script must resolve."""
+        place, _, name = path.rpartition(":")
+        if not place.endswith(".py"):
+            return path
+        shutil.copyfile(place, self.folder / file)
+        return f"{file}:{name}"
