@@ -72,7 +72,10 @@ class GateReporter:
             selection.filters(session.config),
         )
         assert self._run.baseline is not None
-        comparison = Comparison(self._run.baseline, self._run.toolchain.versions, cells, scope)
+        # The packages of a target that did not run stay as the baseline has them.
+        toolchain, before = self._run.toolchain, self._run.baseline.versions
+        others = {name: before[name] for name in before if name not in toolchain.packages}
+        comparison = Comparison(self._run.baseline, toolchain.versions | others, cells, scope)
         if self._options.update_baseline:
             # Read again, under a lock: another run may have updated its own cells meanwhile.
             with files.locked(self._path.parent):
