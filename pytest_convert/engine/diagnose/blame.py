@@ -113,9 +113,10 @@ def _runtime(inquiry: Inquiry, otherwise: str) -> Diagnosis:
     """The target's optimizer, if the input passes without it."""
     assert inquiry.trial is not None
     target, verdict = inquiry.target, inquiry.failure.verdict
-    artifact, deployed, again = inquiry.trial.session.artifact, inquiry.trial.session.settings, None
+    failed = inquiry.trial.session
+    artifact, deployed, again = failed.artifact, failed.settings, None
     for relaxed in target.relaxations:
-        if relaxed.items() <= deployed.items():
+        if relaxed.items() <= {**deployed, **failed.used}.items():
             continue
         again = inquiry.judge(inquiry.session(artifact, relaxed))
         if again.ok and inquiry.course.passes(inquiry.session(artifact, relaxed), inquiry.failing):
