@@ -30,6 +30,11 @@ def run(case: Any, feeds: Any, ran: Any, cannot_tell: Any) -> Any:
             model = resolve(case["runner"])(str(path), device, settings)
         except ImportError as error:
             cannot_tell(f"this Python lacks a package: {error}")
+        except Exception as error:
+            # By name, as in a worker: code that stands alone has its own classes for these.
+            if type(error).__name__ in ("NoDevice", "BadSetting"):
+                cannot_tell(str(error))
+            raise
         feeds = {name: feeds[name] for name in model.inputs}
         if case["accelerator"] and hasattr(model, "watch"):
             ran.update((record.op, record.on_gpu) for record in model.watch(feeds))

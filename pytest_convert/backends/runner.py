@@ -29,4 +29,7 @@ class NoDevice(Exception):
 
 
 class BadSetting(Exception):
-    """The runtime cannot do what the test's settings ask, which is no fault of the model."""
+    """The runtime cannot do what the test's settings ask, which is no fault of the model.
+
+    Like `NoDevice` it is known by its name, so a file that stands alone may define its own.
+    """
