@@ -201,7 +201,7 @@ class Target:
 
     def notes(self, used: Settings) -> list[Note]:
         """What to say of a session, given the settings that its runtime says it used."""
-        return []
+        return [Note("TF32 is off")] if self.deployment.device == "cuda" else []
 
     # Whom to blame, and in what words.
 

@@ -42,8 +42,6 @@ def _notes(trial: Trial) -> Iterator[Note]:
     for name in session.artifact.repairs:
         if name in target.repairs and (cost := target.repairs[name].cost):
             yield Note(f"{name}: {cost}")
-    if session.device == "cuda":
-        yield Note("TF32 is off")
     if target.accelerator and session.placement is None and not trial.failed:
         yield Note(f"its runtime does not tell which ops ran on {target.accelerator.title}")
     yield from map(Note, trial.oracle.notes)
