@@ -53,6 +53,8 @@ class Accelerator:
     fallback: str = "the CPU"
     advice: str = 'Keep this test to the CPU with @pytest.mark.convert_devices("cpu")'
     """What to do where nothing runs on it."""
+    libraries: str = "cuDNN"
+    """What has its kernels, besides the runtime."""
 
 
 @dataclass(frozen=True)

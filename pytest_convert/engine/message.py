@@ -156,8 +156,9 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "run it again with the same seed: the fault may need the earlier inputs, or threads"
     if outcome.kind is ErrorKind.TIMED_OUT:
         return f"if the model is just slow, raise {_option(job, 'timeout')}; else {report}"
-    if outcome.cuda_only:
-        return f"try another version of the runtime or of cuDNN, avoid that op, or {report}"
+    if outcome.cuda_only and target.accelerator:
+        libraries = target.accelerator.libraries
+        return f"try another version of the runtime or of {libraries}, avoid that op, or {report}"
     if outcome.other_weights:
         return "load the checkpoint that the file was made from, or export this module again"
     if outcome.stage is Stage.EXPORT and outcome.node:
