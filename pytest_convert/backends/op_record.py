@@ -18,8 +18,8 @@ class OpRecord:
     on_gpu: bool
     role: Role = "compute"
     """A move rearranges or casts values. Bookkeeping is a constant, a size or a transfer."""
-    small: bool = False
-    """Whether each of its tensors could be a shape."""
+    small: bool | None = False
+    """Whether each of its tensors could be a shape. None inside a compiled subgraph."""
     on_sizes: bool = False
     """Whether it looks like arithmetic on sizes, as far as the runtime can tell."""
     node: str | None = None

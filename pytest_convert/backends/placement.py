@@ -101,7 +101,7 @@ def _has_work(graph: Graph) -> bool:
 
 def _is_shape_arithmetic(record: OpRecord, on_data: Mapping[str, bool]) -> bool:
     if record.node is not None and record.node in on_data:
-        return record.small and not on_data[record.node]
+        return record.small is not False and not on_data[record.node]
     return record.on_sizes
 
 
