@@ -155,6 +155,20 @@ def test_a_first_run_gets_longer_for_a_model_that_was_slow_to_load(sessions, mon
     assert limits == [600, 260, 60]
 
 
+def test_a_runtime_may_give_only_once_an_output_that_the_graph_lists_twice(sessions, tmp_path):
+    source = tmp_path / "by_name.py"
+    source.write_text(
+        "class Runtime:\n"
+        "    inputs, outputs = ['x'], ['b', 'a']\n"
+        "    def __init__(self, *_): pass\n"
+        "    def run(self, feeds): return [feeds['x'] * 2, feeds['x']]\n"
+    )
+    target = sessions().target
+    target.runtime = f"{source}:Runtime"
+    with Session(target, Artifact(source, outputs=["a", "b", "a"]), "cpu", {}) as session:
+        assert np.concatenate(session.run({"x": np.ones(1)})).tolist() == [1, 2, 1]
+
+
 def test_a_killed_fork_server_harms_no_session(sessions):
     with sessions() as old, sessions() as new:
         assert rows(old, 1) == 1

@@ -27,6 +27,9 @@ A runtime may plan a graph's execution in its first run, and take minutes over a
 
 def _in_order(wanted: Sequence[str], theirs: Sequence[str]) -> list[int]:
     """Where each of the graph's outputs is among a runtime's, followed by any others."""
+    # A runtime that keeps its outputs by name gives only once what the graph lists twice.
+    if sorted(set(wanted)) == sorted(theirs):
+        return [theirs.index(name) for name in wanted]
     order = naming.arrange(wanted, [(name,) for name in theirs])
     return order + [index for index in range(len(theirs)) if index not in order]
 
@@ -135,7 +138,7 @@ class Session:
 
     def collect(self) -> list[Array]:
         outputs = self._receive()[1]
-        if len(outputs) != len(self._order):
+        if len(outputs) != len(set(self._order)):
             return outputs
         return [outputs[index] for index in self._order]
 
