@@ -58,7 +58,7 @@ def _upstream(inquiry: Inquiry) -> str | None:
     if not inquiry.plain.ok and has_kernels and not inquiry.kernels.at_fault:
         was_right = original is not None and inquiry.judge(job.plain.session(original)).ok
         return Tool.ONNXSIM if was_right else Tool.EXPORTER
-    if target.follows and inquiry.failure.case:
+    if target.follows and (inquiry.failure.case or inquiry.failure.verdict.stage is Stage.LOAD):
         other = job.target(target.follows, inquiry.subject.ranges)
         repairs = select(inquiry.failure.repairs, other.repairs)
         artifact = other.prepare(inquiry.graph, job.scratch(), repairs)
