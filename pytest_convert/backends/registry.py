@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FOLDERS = (
     "onnxruntime",
+    "java",
     "paddle",
 )
 ENTRY_POINTS = "pytest_convert.targets"
