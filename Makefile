@@ -11,14 +11,18 @@ CONVERTER := x2paddle requests six sympy
 FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python
 LITE := --convert-lite-python=.venv-lite/bin/python
+MAVEN ?= https://repo.maven.apache.org/maven2
+JAR_VERSION := 1.29.0
+JAR_SHA256 := 5933bbc0c6c4d89afc04bf7c11011de23a947509c1352e5bf5936e62a84e4d10
+JAR := build/onnxruntime-$(JAR_VERSION).jar
 
-.PHONY: zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate repairs models speed routes
+.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate repairs models speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
 
-test: .venv/ready
-	$(BIN)/pytest tests -n 2 --dist worksteal $(ARGS)
+test: .venv/ready $(JAR)
+	CLASSPATH=$(JAR) $(BIN)/pytest tests -n 2 --dist worksteal $(ARGS)
 	$(BIN)/pytest models_zoo -n 2 --dist worksteal --opsets 9,11 $(ARGS)
 
 lint: .venv/ready
@@ -79,6 +83,14 @@ leg-latest leg-prerelease: leg-%:
 
 leg-cuda: .venv-cuda/ready .venv-paddle-gpu/ready
 	$(call gate,.venv-cuda,cuda) $(CUDA)
+
+jar: $(JAR)
+
+$(JAR):
+	curl --fail --silent --show-error --location --retry 3 --create-dirs --output $@.part \
+		$(MAVEN)/com/microsoft/onnxruntime/onnxruntime/$(JAR_VERSION)/$(@F)
+	echo "$(JAR_SHA256)  $@.part" | sha256sum --check --quiet
+	mv $@.part $@
 
 environment = $(1) -m venv $(@D) && $(@D)/bin/pip install -q $(2) && touch $@
 
