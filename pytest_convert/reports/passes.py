@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pytest_convert.core.results import Outcome, Placement, Result, Status
@@ -30,14 +31,26 @@ def footer(cells: Sequence[Result], verbose: bool) -> Iterator[str]:
         for target, outcome in cell.targets.items()
         if outcome.status is Status.PASSED
     ]
+    shared = [] if verbose else _shared_caveats(passes)
+    for target, note in shared:
+        yield printable(f"every pass of {target}: {note}")
     for cell, target, outcome in passes:
         for note in outcome.notes if verbose else _warnings(outcome):
-            yield printable(f"{cell.id} {target}: {note}")
+            if (target, note) not in shared:
+                yield printable(f"{cell.id} {target}: {note}")
     if verbose:
         for cell, target, outcome in passes:
             yield printable(f"{joined(cell.id, cell.name, target)}: {coverage(outcome)}")
     elif passes:
         yield _totals([outcome for _, _, outcome in passes])
+
+
+def _shared_caveats(passes: Sequence[tuple[Result, str, Outcome]]) -> list[tuple[str, str]]:
+    """Each target with a caveat that all its passes have, if it has several passes."""
+    totals = Counter(target for _, target, _ in passes)
+    counts = Counter((target, note) for _, target, outcome in passes for note in outcome.caveats)
+    shared = [(target, note) for (target, note), count in counts.items() if count == totals[target]]
+    return [(target, note) for target, note in shared if totals[target] > 1]
 
 
 def _warnings(outcome: Outcome) -> Iterator[str]:
