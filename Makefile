@@ -6,7 +6,7 @@ PYTHON_LATEST ?= python3.13
 # Paddle 3's GPU build is on Paddle's own index. Pick the one for your CUDA version.
 PADDLE_GPU ?= paddlepaddle-gpu==3.3.1 --extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/
 BIN := .venv/bin
-EXTRAS := cpu,routes,dev
+EXTRAS := cpu,openvino,routes,dev
 CONVERTER := x2paddle requests six sympy
 FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 FOLDERS = (
     "onnxruntime",
     "java",
+    "openvino",
     "paddle",
 )
 ENTRY_POINTS = "pytest_convert.targets"
