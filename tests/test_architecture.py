@@ -1,9 +1,72 @@
-"""Imports run one way, and the plugin costs nothing until it is used."""
+"""The rules of the layout that import-linter cannot hold, and that an unused plugin is free."""
 
+import ast
+import dataclasses
+import graphlib
+import re
 import subprocess
 import sys
+from pathlib import Path
 
+import grimp
 import pytest
+
+import pytest_convert
+from pytest_convert.spec.arguments import FileArguments, ModuleArguments
+
+PACKAGE = Path(pytest_convert.__file__).parent
+SOURCES = {str(p.relative_to(PACKAGE)): p.read_text() for p in sorted(PACKAGE.rglob("*.py"))}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """Unlike import-linter's contract, this counts a package's `__init__.py` as a module."""
+    graph = grimp.build_graph("pytest_convert", cache_dir=None)
+    imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
+    assert len(list(graphlib.TopologicalSorter(imports).static_order())) == len(SOURCES)
+
+
+@pytest.mark.parametrize(
+    ("folder", "defaults"),
+    [("paddle", {"core/config.py", "cli/files.py"}), ("openvino", set()), ("java", set())],
+)
+def test_only_its_own_folder_names_a_backend(folder, defaults):
+    naming = {
+        name: re.findall(rf"(?i){folder}(?!script)", source)
+        for name, source in SOURCES.items()
+        if not name.startswith(f"backends/{folder}/")
+    }
+    once = dict.fromkeys(["backends/registry.py", *defaults], 1)
+    assert {name: len(found) for name, found in naming.items() if found} == once
+
+
+def test_one_file_uses_the_private_attributes_of_pytest():
+    def uses_private(source):
+        return any(
+            isinstance(node, ast.Attribute)
+            and re.match("_[a-z]", node.attr)
+            and ast.unparse(node.value) != "self"
+            for node in ast.walk(ast.parse(source))
+        )
+
+    plugin = {name: source for name, source in SOURCES.items() if name.startswith("plugin/")}
+    assert [name for name in plugin if uses_private(plugin[name])] == ["plugin/internals.py"]
+
+
+@pytest.mark.parametrize(
+    ("fixture", "first", "arguments"),
+    [("convert_roundtrip", "model", ModuleArguments), ("convert_onnx", "path", FileArguments)],
+)
+def test_a_fixture_shows_each_of_its_arguments(project, fixture, first, arguments):
+    project.write(
+        f"""
+        import inspect
+        def test_it({fixture}): print("shown:", *inspect.signature({fixture}).parameters)
+        """
+    )
+    printed = project.run("-s", "--convert-targets=onnxruntime").stdout.str()
+    shown = re.search("shown: (.*)", printed)[1].split()
+    assert shown[0] == first
+    assert set(shown[1:]) == {field.name for field in dataclasses.fields(arguments)}
 
 
 def test_loading_the_plugin_imports_no_framework():
