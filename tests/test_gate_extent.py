@@ -27,8 +27,8 @@ def gate(check, tmp_path):
 
     def run(cell, baseline, update):
         source, given = cell if isinstance(cell, tuple) else (cell, {})
-        options = {"baseline": baseline, "update_baseline": update, "diagnosis": False}
-        return check(source, options, **{**X, "targets": "onnxruntime", **given})
+        options = {"update_baseline": update, "diagnosis": False}
+        return check(source, options, baseline=baseline, **{**X, "targets": "onnxruntime", **given})
 
     def gate(before, after):
         entry = StoredResult.from_json(run(before, Baseline(1), update=True).entry)
@@ -65,6 +65,8 @@ CHANGES = {
     "under a wrong shape": (lambda y, n: y[:, 1:], lambda y, n: y[:, 1:] / 2, "altered"),
     "to another shape": (lambda y, n: y[:, 1:], lambda y, n: y[:, 30:], "altered"),
     "under a wrong dtype": (lambda y, n: y.double(), lambda y, n: -y.double(), "altered"),
+    "to milder garbage": (lambda y, n: -10 * y, lambda y, n: y.flip(1), "altered"),
+    "to zeros": (lambda y, n: -2 * y, lambda y, n: y * 0, "altered"),
     "to a smaller drift": (lambda y, n: y + 1e-2, lambda y, n: y + 1e-4, "better"),
     "to fewer sizes": (lambda y, n: y + 1, lambda y, n: y + (n == 1), "better"),
     "by nothing visible": (lambda y, n: y * 1.001, lambda y, n: y * 1.002, None),
@@ -78,6 +80,37 @@ CHANGES = {
 def test_a_known_failure_changes(gate, name):
     before, after, kind = CHANGES[name]
     assert kinds(gate(model(before), model(after))) == ([kind] if kind else [])
+
+
+def test_rounding_on_inputs_that_passed_makes_no_room_for_a_fault(gate):
+    """Any of these bytes may round either way, and the fault moves each by far more."""
+
+    def to_bytes(shift):
+        def forward(x):
+            y, n = (x.half().sigmoid() * 100 + 100).round(), x.shape[0]
+            if exporting():
+                y = y + 40 * (n == 1).half() - shift * (n > 1).half()
+            return y.to(torch.uint8)
+
+        return Lambda(forward)
+
+    assert kinds(gate(to_bytes(0), to_bytes(16))) == ["worse"]
+
+
+def test_noise_excuses_other_wrong_values_only_under_another_setup(gate):
+    """The sum is all rounding noise, so another runtime may move it as far as this fault does."""
+
+    def summing(offset):
+        def forward(x):
+            y = x.tanh()
+            noisy = (y + 4096).sum(1, keepdim=True) - 40 * 4096
+            return torch.cat([-y, noisy + offset] if exporting() else [y, noisy], 1)
+
+        return Lambda(forward)
+
+    assert kinds(gate(summing(0), summing(1 / 64))) == ["altered"]
+    other_setup = {"settings": {"onnxruntime": {"threads": 1}}}
+    assert kinds(gate(summing(0), (summing(1 / 64), other_setup))) == []
 
 
 def test_it_spreads_to_another_output(gate):

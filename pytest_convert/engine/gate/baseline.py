@@ -112,7 +112,8 @@ class Baseline:
         is_format_1 = saved["format"] == 1
         try:
             file = typed_json.convert(saved, _File)
-            typed_json.require_complete(file, saved, _ADDED_IN_FORMAT_2 if is_format_1 else (), "$")
+            optional = _ADDED_IN_FORMAT_2 if is_format_1 else {"setup"}
+            typed_json.require_complete(file, saved, optional, "$")
             for number, cell in enumerate(file.cells):
                 _check_cell(cell, f"$.cells[{number}]")
         except Damaged as error:

@@ -43,28 +43,41 @@ class Distance:
     """The difference that passes without its noise being measured."""
     visible: float
     """The least error that always fails, or 0 for integers."""
+    holds_indices: bool
+    """Whether it may come from a ranking, where a tie can move a value any distance."""
 
     @classmethod
     def of(cls, judge: Output, want: Array, got: Array) -> Distance:
         """An output of the wrong shape has no element to be held to, and is measured from zero."""
-        visible, scale = 0.0, np.ones(())
+        visible, scale, ranks = 0.0, np.ones(()), judge.survey.ranks
         if want.dtype.kind == "f" and want.size:
             format = formats.coarsest([want.dtype.name, judge.format])
             visible = tolerance.LIMITS[format].cap
             scale = tolerance.cap(want, format) / visible
         floor = judge.floor(want) if want.size else np.zeros(())
         if want.shape != got.shape:
-            return cls(np.zeros(got.shape), got, scale.max(), floor.max(), visible)
-        return cls(want, got, scale, floor, visible)
+            return cls(np.zeros(got.shape), got, scale.max(), floor.max(), visible, ranks)
+        return cls(want, got, scale, floor, visible, ranks)
 
     @cached_property
     def gap(self) -> Array:
         return tolerance.difference(self.want, self.got)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether the target gave one value throughout. However near, that is no milder fault."""
+        return _is_constant(self.got) and not _is_constant(self.want)
+
+    @property
+    def is_mostly_off(self) -> bool:
+        """Whether most elements are visibly off, which no rounding explains."""
+        return 2 * np.count_nonzero(self.gap > self.visible * self.scale) > self.gap.size
+
     def worst(self, noise: Array | float = 0.0) -> float:
         """What is left of the errors where `noise` is excused."""
         if not self.visible:
-            return float(np.count_nonzero((self.gap > 0) & (noise == 0)) / max(self.gap.size, 1))
+            excused = np.asarray(noise) > 0 if self.holds_indices else self.gap <= noise
+            return float(np.count_nonzero((self.gap > 0) & ~excused) / max(self.gap.size, 1))
         return float((np.fmax(self.gap - noise, 0) / self.scale).max(initial=0))
 
     @cached_property
@@ -73,7 +86,7 @@ class Distance:
         signs = np.random.PCG64(0).random_raw(errors.size) % 2 * 2.0 - 1
         return np.asarray(_grouped(errors.ravel() * signs).sum(0))
 
-    def matches(self, profile: Array, noise: Array | float = 0.0) -> bool:
+    def matches(self, profile: Array, noise: Array | float = 0.0, same_setup: bool = False) -> bool:
         """Whether rounding alone could have turned that profile into this one."""
         if profile.shape != self.profile.shape:
             return False
@@ -84,6 +97,8 @@ class Distance:
         each = _grouped(np.broadcast_to(each, self.gap.shape))
         moved = np.abs(self.profile - profile) - np.abs(profile) * np.finfo(_PACKED).eps
         of_all, of_one = np.sqrt(np.square(each).sum(0)), each.max(0, initial=0)
+        if same_setup:  # No new kernel rounds the coarsest element, so a typical one counts.
+            of_one = of_all / np.sqrt(np.count_nonzero(each, axis=0).clip(1))
         # Most groups show how much of that allowance the rounding really took.
         taken = moved[of_all > 0] / of_all[of_all > 0]
         share = min(1, _OUTLIER * np.quantile(taken, 0.75)) if taken.size else 1
@@ -108,6 +123,10 @@ def pack(profile: Array) -> str:
 
 def unpack(packed: str) -> Array:
     return np.frombuffer(base64.b64decode(packed, validate=True), _PACKED).astype(np.float64)
+
+
+def _is_constant(values: Array) -> bool:
+    return bool((values == values.ravel()[:1]).all())
 
 
 def _grouped(values: Array) -> Array:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, UserDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pytest_convert.compare.judge import Comparator
@@ -83,6 +83,8 @@ class Extent:
     profiles: Mapping[str, tuple[str | None, ...]]
     steady: bool
     """False where the runtime crashed, hung or was flaky. A damaged process fails by chance."""
+    setup: str | None = None
+    """A digest of all that decides how the outputs round, but for the graph. None on a GPU."""
 
     def in_order(self, names: Sequence[str]) -> Extent:
         order = order_of(self.outputs, names)
@@ -93,9 +95,8 @@ class Extent:
                 for name, row in rows.items()
             }
 
-        return Extent(
-            names, Readings(arranged(self.readings)), arranged(self.profiles), self.steady
-        )
+        readings, profiles = Readings(arranged(self.readings)), arranged(self.profiles)
+        return replace(self, outputs=names, readings=readings, profiles=profiles)
 
 
 @dataclass(frozen=True)
@@ -166,27 +167,32 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
                 return
 
 
-def survey(trial: Trial, cases: Iterable[Case], flaky: bool) -> Extent:
+def survey(trial: Trial, cases: Iterable[Case], flaky: bool, setup: str | None) -> Extent:
     readings = Readings()
     profiles: dict[str, tuple[str | None, ...]] = {}
     profiled: Counter[int] = Counter()
     steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())
     for probe in probes(trial, cases):
         name = label(probe.case)
-        readings[name] = probe.readings
         steady &= not probe.broke_down
-        failing = [index for index, reading in enumerate(readings[name]) if reading != Reading()]
-        wanted = [index for index in failing if profiled[index] < _PROFILED]
-        packed: list[str | None] = [None] * len(readings[name])
-        for index in wanted:
-            if (found := probe.distance(index)) is not None and probe.verdict(
-                index, hasty=True
-            ).wrong:
+        row = list(probe.readings)
+        packed: list[str | None] = [None] * len(row)
+        for index, reading in enumerate(row):
+            if reading == Reading() or (found := probe.distance(index)) is None:
+                continue
+            has_room = profiled[index] < _PROFILED
+            if found.is_mostly_off and not has_room:
+                continue  # Its verdict would cost runs of the reference, and change nothing.
+            verdict = probe.verdict(index, hasty=True)
+            if verdict.ok:  # Its error is rounding, which must not make room for a later fault.
+                row[index] = Reading()
+            elif verdict.wrong and has_room:
                 packed[index] = distance.pack(found.profile)
                 profiled[index] += max(found.profile.size, 1)
+        readings[name] = tuple(row)
         if any(packed):
             profiles[name] = tuple(packed)
-    return Extent(list(trial.oracle.reference.output_names), readings, profiles, steady)
+    return Extent(list(trial.oracle.reference.output_names), readings, profiles, steady, setup)
 
 
 def label(case: Case) -> str:

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import itertools
+import os
+import platform
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from pytest_convert.core import cache
 from pytest_convert.core.results import (
@@ -73,10 +77,11 @@ class History:
             passing = [case for case in self.course.bounds if trial.check(case, hasty=True).ok]
             passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
         kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
+        cases = self._course_and([record.failing])
         return replace(
             record,
             passing=tuple(Point(case.sizes, case.draw, case.sample) for case in kept),
-            extent=extent.survey(trial, self._course_and([record.failing]), outcome.flaky),
+            extent=extent.survey(trial, cases, outcome.flaky, self._setup(trial)),
         )
 
     def change(self, outcome: Outcome, now: StoredOutcome, trial: Trial | None) -> Change | None:
@@ -91,8 +96,18 @@ class History:
         recorded = self.before.extent.in_order(self.subject.oracle.reference.output_names)
         dims = self.course.space.dims
         cases = self._course_and(extent.point_of(label, dims) for label in recorded.readings)
-        found = Regression(trial, recorded, same_reference).find(cases)
+        same_setup = recorded.setup is not None and recorded.setup == self._setup(trial)
+        found = Regression(trial, recorded, same_reference, same_setup).find(cases)
         return found and Change(found[0], self.target, found[1])
+
+    def _setup(self, trial: Trial) -> str | None:
+        """A GPU's libraries choose their kernels anew in each process, so it has none."""
+        session = trial.session
+        if session.target.accelerator or self.job.cell.device != "cpu":
+            return None
+        processor = np.show_config("dicts")["SIMD Extensions"], platform.machine(), os.cpu_count()
+        settings = repr(sorted(session.settings.items()))
+        return cache.key(self.job.toolchain.versions, settings, processor)[:16]
 
     def _needed(self, applied: tuple[str, ...]) -> tuple[str, ...]:
         """A repair is applied wherever it fits. What matters is whether the model needs it."""

@@ -30,13 +30,15 @@ _GROWTH = 3
 _LOOSE_GROWTH = 100
 """The same, where the record is of other weights or of a neighbouring input."""
 _MENDING = 1 / 3
-"""An error that is down to this share of the recorded one may take any other form."""
+"""A drift that is down to this share of the recorded error may take any other form."""
 _DRIFT = 10
 """A drift is an error of at most so many times the least visible one."""
 _DRIFT_GROWTH = 2.5
 """A drift that keeps its form is the same fault, up to this many times its size."""
 _SHRINKING = 2 / 3
 """A larger error that keeps its form is the same fault if it is down to this share."""
+_SAME_SIZE = 0.1
+"""A fault that changed its size by more than this share rounds anew, whatever the setup."""
 _NEIGHBOURS = 4
 _OTHER_DRAWS = 3
 _NOISE_OF_BOTH = 2
@@ -50,6 +52,8 @@ class Regression:
     before: Extent
     same_reference: bool
     """Whether the weights and inputs are those that were recorded."""
+    same_setup: bool
+    """Whether the versions, settings and processor are too, so that only the graph can differ."""
     _compared: int = field(default=0, init=False)
     _doubtful: list[Case] = field(default_factory=list, init=False)
     """Inputs that got worse in a way that may be chance, unless it is so for most."""
@@ -139,16 +143,23 @@ class Regression:
     def _altered(self, probe: Answered, index: int, old: Reading, profile: Array) -> Found | None:
         """Whether an output that is about as far off as it was now holds other values."""
         found = probe.distance(index)
-        if found is None or found.matches(profile) or not probe.verdict(index).wrong:
+        if found is None or found.matches(profile, same_setup=self.same_setup):
             return None
-        if old.stage is Stage.VALUES:
-            if found.worst() <= _MENDING * old.error:
+        if not probe.verdict(index).wrong:
+            return None
+        is_exact = self.same_setup
+        if old.stage is Stage.VALUES and not found.is_constant:
+            is_mended = found.worst() <= _MENDING * old.error
+            if is_mended and found.worst() <= _DRIFT * found.visible:
                 return None
             factor = found.multiple_of(profile)
             is_drift = self._usual_error(index) <= _DRIFT * found.visible
             if 0 < factor <= (_DRIFT_GROWTH if is_drift else _SHRINKING):
                 profile = factor * profile
-        if found.matches(profile, _noise(probe, index, found)):
+                is_exact &= math.isclose(factor, 1, rel_tol=_SAME_SIZE)
+        # With the same setup the same fault gives the same bits, so noise explains nothing.
+        noise = 0.0 if is_exact else _noise(probe, index, found)
+        if found.matches(profile, noise, is_exact):
             return None
         if not self._repeats(probe, index, exactly=True):
             return None
