@@ -12,6 +12,7 @@ import pytest
 
 from pytest_convert.cli import files as file_commands
 from pytest_convert.cli import main
+from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.upgrades import suite as upgrade
 from tests.test_own_files import COMMAND, STORED
 from tests.verdicts.kit import graph
@@ -141,6 +142,7 @@ def warm(shared_toolchain, monkeypatch):
     """Each command would start its own workers, which takes seconds."""
 
     def toolchain(config, added):
+        Toolchain(config, added)  # It checks the names, and starts nothing.
         shared_toolchain.config = config
         return shared_toolchain
 

@@ -70,7 +70,7 @@ def test_each_session_proves_its_own_device(check, target):
 def test_xdist_workers_spread_over_the_gpus(project, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,7")
     project.pytester.makeconftest(
-        "import pytest_convert.devices\npytest_convert.devices.missing_for_cuda = lambda _: []"
+        "from pytest_convert.backends import cuda\ncuda.missing_for_cuda = lambda _: []"
     )
     project.pytester.makepyfile("""
         from pytest_convert.plugin.run import RUN

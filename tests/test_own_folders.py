@@ -64,7 +64,9 @@ def keeps(check, tmp_path):
 
 
 def forbid_checks(monkeypatch):
-    monkeypatch.setattr(roundtrip, "Course", lambda *_: pytest.fail("the check was started"))
+    monkeypatch.setattr(
+        roundtrip.searching, "course", lambda *_, **__: pytest.fail("the check was started")
+    )
 
 
 def during_the_check(monkeypatch, action):

@@ -124,7 +124,7 @@ def test_ordinary_values_and_samples_have_no_words():
 def test_the_advice_declares_the_values_out(ort, rare, advice, declared):
     model = Lambda(lambda x: x + float(rare(x)))
     outcome = ort(model, inputs={"x": (50,)})
-    assert advice in signature_of(x=(50,)).describe(Case((), outcome.seed, outcome.draw))[1]
+    assert advice in outcome.values
     assert ort(model, inputs={"x": declared}).status is Status.PASSED
 
 

@@ -97,6 +97,8 @@ class Target:
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""
+        if self.converter is None and not repairs:
+            return Artifact(graph.path, outputs=graph.output_names)
         from pytest_convert.backends import conversion
 
         allowed = [self.repairs[name] for name in repairs]

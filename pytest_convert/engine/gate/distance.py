@@ -71,7 +71,7 @@ class Distance:
     @property
     def is_mostly_off(self) -> bool:
         """Whether most elements are visibly off, which no rounding explains."""
-        return 2 * np.count_nonzero(self.gap > self.visible * self.scale) > self.gap.size
+        return bool(2 * np.count_nonzero(self.gap > self.visible * self.scale) > self.gap.size)
 
     def worst(self, noise: Array | float = 0.0) -> float:
         """What is left of the errors where `noise` is excused."""
