@@ -22,6 +22,7 @@ import java.io.OutputStream;
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
 import java.nio.FloatBuffer;
+import java.nio.ShortBuffer;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -197,11 +198,9 @@ public final class OrtWorker {
     }
     buffer.clear().put(array.bytes).flip();
     if (array.dtype == Dtype.FLOAT32 && isBfloat16(inputs.get(name).getInfo())) {
-      return OnnxTensor.createTensor(
-          environment,
-          Fp16Conversions.convertFloatBufferToBf16Buffer(buffer.asFloatBuffer()),
-          array.shape,
-          OnnxJavaType.BFLOAT16);
+      ShortBuffer narrow = Fp16Conversions.convertFloatBufferToBf16Buffer(buffer.asFloatBuffer());
+      buffer.limit(Short.BYTES * narrow.remaining()).asShortBuffer().put(narrow);
+      return OnnxTensor.createTensor(environment, buffer, array.shape, OnnxJavaType.BFLOAT16);
     }
     return OnnxTensor.createTensor(environment, buffer, array.shape, array.dtype.javaType);
   }
