@@ -29,8 +29,6 @@ _DEVIATIONS = 2
 """How far a group's sum may move, in roots of the summed squares of what its elements may."""
 _OUTLIER = 6
 """A group that moved this many times as far as most did was not moved by the same rounding."""
-_OF_THE_FLOOR = 0.25
-"""The floor leaves room for other kernels. The same ones move a lone element far less."""
 _LARGEST = 1e12
 """No error counts as more in a profile, so that its sums stay finite."""
 _PACKED = np.dtype("<f4")
@@ -100,7 +98,7 @@ class Distance:
         moved = np.abs(self.profile - profile) - np.abs(profile) * np.finfo(_PACKED).eps
         of_all, of_one = np.sqrt(np.square(each).sum(0)), each.max(0, initial=0)
         if same_setup:  # No new kernel rounds the coarsest element, so a typical one counts.
-            of_one = _OF_THE_FLOOR * of_all / np.sqrt(np.count_nonzero(each, axis=0).clip(1))
+            of_one = of_all / np.sqrt(np.count_nonzero(each, axis=0).clip(1))
         # Most groups show how much of that allowance the rounding really took.
         taken = moved[of_all > 0] / of_all[of_all > 0]
         share = min(1, _OUTLIER * np.quantile(taken, 0.75)) if taken.size else 1
