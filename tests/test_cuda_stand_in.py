@@ -216,9 +216,8 @@ def test_the_reproducer_has_the_runs_settings_on_the_cpu(gpu, on_cuda, tmp_path)
     given = {"inputs": {"x": (2, 4)}, "examples": 1, "settings": {"onnxruntime": {"threads": 2}}}
     outcome = on_cuda("onnxruntime", torch.nn.Tanh(), {"keep": tmp_path / "kept"}, **given)
     case = Path(outcome.reproducer, "case.json")
-    case.write_text(
-        json.dumps(json.loads(case.read_text()) | {"device": "cpu", "accelerator": None})
-    )
+    on_cpu = {"device": "cpu", "accelerator": None, "providers": ["CPUExecutionProvider"]}
+    case.write_text(json.dumps(json.loads(case.read_text()) | on_cpu))
     gpu.behaves()
     assert reproduce(outcome).returncode == 0
     assert [session["threads"] for session in gpu.sessions] == [2]

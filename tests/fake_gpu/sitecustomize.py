@@ -7,6 +7,8 @@ that FAKE_GPU names says how the GPU behaves:
 - `no_kernel`: the ops that fall back to the CPU, or "all".
 - `wrong`: its outputs are off by one. `refuses`: it cannot load any model.
 - `missing`: a library that does not load. `no_driver`: CUDA's first call fails.
+- `no_tensorrt`: TensorRT's library does not load. `not_compiled`: the ops that it leaves to the
+  next provider, or "all". `no_assignment`: nothing tells what it compiled, as before version 1.24.
 - `no_backward`: a backward pass gives no gradients.
 
 Each session that starts adds a line to the file beside it.
@@ -22,6 +24,7 @@ import types
 from pathlib import Path
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+TENSORRT = "TensorrtExecutionProvider"
 # As onnxruntime-gpu 1.32.0 prints it.
 NOT_LOADED = (
     "\x1b[1;31m2027-01-04 18:54:39.815247174 [E:onnxruntime:Default, provider_bridge_ort.cc:2436 "
@@ -48,6 +51,20 @@ def has_kernel(op):
     return lacking != "all" and op not in lacking
 
 
+def compiles(op):
+    left = gpu().get("not_compiled", [])
+    return left != "all" and op not in left
+
+
+def as_one_subgraph(kernels):
+    """The event that stands for these in the profile of a provider that compiles."""
+    op = f"TRTKernel_graph_main_graph_{os.getpid()}_0"
+    told = {"op_name": op, "provider": TENSORRT}
+    told["input_type_shape"] = kernels[0]["args"]["input_type_shape"]
+    told["output_type_shape"] = kernels[-1]["args"]["output_type_shape"]
+    return {"cat": "Node", "name": f"{TENSORRT}_{op}_0_kernel_time", "args": told}
+
+
 def record(**session):
     session["tf32"] = os.environ.get("NVIDIA_TF32_OVERRIDE")
     with Path(os.environ["FAKE_GPU"]).with_suffix(".log").open("a") as log:
@@ -61,6 +78,8 @@ def patch_onnxruntime(ort):
         """The real constructor stays, with its retry on the CPU."""
 
         on_gpu = False
+        started = (CPU,)
+        compiled = ()
 
         def _create_inference_session(self, providers, *args):
             threads = self._sess_options.intra_op_num_threads if self._sess_options else 0
@@ -74,11 +93,28 @@ def patch_onnxruntime(ort):
                     raise RuntimeError(NO_DRIVER)
                 elif gpu().get("refuses"):
                     raise ort.capi.onnxruntime_pybind11_state.Fail("cuDNN does not support it")
+                names = [each if isinstance(each, str) else each[0] for each in providers]
+                if TENSORRT in names and gpu().get("no_tensorrt"):
+                    print(NOT_LOADED.format("libnvinfer.so.10"), file=sys.stderr)
+                    names.remove(TENSORRT)
                 self.on_gpu = not missing
+                if self.on_gpu:
+                    self.started = tuple(dict.fromkeys([*names, CPU]))
             super()._create_inference_session([CPU], *args)
 
         def get_providers(self):
-            return [CUDA, CPU] if self.on_gpu else [CPU]
+            return list(self.started)
+
+        def get_provider_graph_assignment_info(self):
+            nodes = [
+                types.SimpleNamespace(
+                    name=event["name"].removesuffix("_kernel_time"),
+                    op_type=event["args"]["op_name"],
+                )
+                for event in self.compiled
+            ]
+            subgraph = types.SimpleNamespace(ep_name=TENSORRT, get_nodes=lambda: nodes)
+            return [] if gpu().get("no_assignment") else [subgraph]
 
         def run(self, *args):
             outputs = super().run(*args)
@@ -87,16 +123,22 @@ def patch_onnxruntime(ort):
         def end_profiling(self):
             path = Path(super().end_profiling())
             events = json.loads(path.read_text())
+            if self.started[0] == TENSORRT:
+                kernels = [event for event in events if event["name"].endswith("_kernel_time")]
+                self.compiled = [event for event in kernels if compiles(event["args"]["op_name"])]
+                events = [event for event in events if event not in self.compiled]
             for told in (event["args"] for event in events if "provider" in event["args"]):
                 shapes = [s for tensor in told["input_type_shape"] for s in tensor.values()]
                 of_sizes = all(len(shape) <= 1 for shape in shapes) and told["op_name"] != "Tanh"
-                if self.on_gpu and has_kernel(told["op_name"]) and not of_sizes:
+                if CUDA in self.started and has_kernel(told["op_name"]) and not of_sizes:
                     told["provider"] = CUDA
+            if self.compiled:
+                events.append(as_one_subgraph(self.compiled))
             path.write_text(json.dumps(events))
             return str(path)
 
     ort.InferenceSession = Session
-    ort.get_available_providers = lambda: [CUDA, CPU]
+    ort.get_available_providers = lambda: [TENSORRT, CUDA, CPU]
     ort.preload_dlls = lambda: preloaded.append(True)
 
 

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnxruntime as ort
 
-from pytest_convert.backends.onnxruntime import bfloat16
+from pytest_convert.backends.onnxruntime import bfloat16, providers
 from pytest_convert.backends.onnxruntime import profile as ort_profile
 from pytest_convert.backends.op_record import OpRecord
-from pytest_convert.backends.runner import NoDevice
+from pytest_convert.backends.runner import BadSetting, NoDevice
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import one_line
 from pytest_convert.workers.log import complaints
 
-_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 _NEEDS = "It needs a visible GPU, its driver, and the CUDA and cuDNN that it was built for"
 _LEVELS = {
     "none": ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
@@ -31,7 +30,14 @@ _LEVELS = {
 class Runner:
     def __init__(self, path: str | bytes, device: str, settings: dict[str, Any]) -> None:
         ort.disable_telemetry_events()
-        self._path, self._device, self._settings = path, device, settings
+        self._path, self._settings = path, settings
+        self._providers = providers.of(settings, device)
+        providers.require_fit(self._providers, device)
+        if any(provider.uses_tf32 for provider in self._providers):
+            os.environ.pop("NVIDIA_TF32_OVERRIDE", None)  # It would overrule that option.
+        if device == "cuda":
+            _load_cuda()
+        _require_available(self._providers)
         self._session = self._open(self._options())
         self.inputs = [value.name for value in self._session.get_inputs()]
 
@@ -42,11 +48,10 @@ class Runner:
         del self._session  # The GPU need not hold the model twice.
         with tempfile.TemporaryDirectory() as folder:
             options = self._options()
-            options.enable_profiling = True
-            options.profile_file_prefix = str(Path(folder, "profile"))
+            ort_profile.request(options, folder)
             self._session = self._open(options)
             self.run(feeds)
-            return ort_profile.records(Path(self._session.end_profiling()))
+            return ort_profile.records(self._session, self._providers[0].name)
 
     def _options(self) -> Any:
         options = ort.SessionOptions()
@@ -57,12 +62,29 @@ class Runner:
         return options
 
     def _open(self, options: Any) -> Any:
-        if self._device == "cuda":
-            session = _on_cuda(self._path, options)
-        else:
-            session = ort.InferenceSession(self._path, options, [_CPU], enable_fallback=False)
+        asked = [provider.argument for provider in self._providers]
+        try:
+            session = ort.InferenceSession(self._path, options, asked, enable_fallback=False)
+        except (RuntimeError, ValueError) as error:  # A model's faults have types of their own.
+            if asked == [providers.CPU]:
+                raise
+            cause = "; ".join(complaints(str(error))) or one_line(str(error))
+            raise self._not_started(self._providers, f": {cause}") from None
         session.disable_fallback()  # Older versions ignore `enable_fallback`.
+        # Where a library does not load, it logs that and builds a session all the same.
+        started = session.get_providers()
+        if dropped := [provider for provider in self._providers if provider.name not in started]:
+            raise self._not_started(dropped, f" and fell back to {', '.join(started)}")
         return session
+
+    def _not_started(self, suspects: list[providers.Provider], how: str) -> Exception:
+        if "providers" not in self._settings:
+            return NoDevice(f"onnxruntime-gpu could not start CUDA{how}. {_NEEDS}")
+        names = " or ".join(each.name for each in suspects if each.name != providers.CPU)
+        return BadSetting(
+            f"ONNX Runtime could not start {names or providers.CPU}{how}. Check its options in "
+            "'providers', and that its device and its libraries are there"
+        )
 
     @classmethod
     def probe_cuda(cls) -> None:
@@ -76,8 +98,8 @@ class Runner:
         cls(model.SerializeToString(), "cuda", {}).run({"x": np.ones((1, 1, 2, 2), np.float32)})
 
 
-def _on_cuda(path: str | bytes, options: Any) -> Any:
-    if _CUDA not in ort.get_available_providers():
+def _load_cuda() -> None:
+    if providers.CUDA not in ort.get_available_providers():
         raise NoDevice(
             f"the onnxruntime in {sys.executable} is a CPU build. Replace it: "
             "pip uninstall onnxruntime && pip install 'onnxruntime-gpu[cuda,cudnn]'"
@@ -85,14 +107,13 @@ def _on_cuda(path: str | bytes, options: Any) -> Any:
     if not hasattr(ort, "preload_dlls"):
         raise NoDevice(f"onnxruntime-gpu {ort.__version__} is too old: install 1.21 or newer")
     ort.preload_dlls()
-    # An exhaustive search would run again at each new size.
-    cuda = (_CUDA, {"use_tf32": "0", "cudnn_conv_algo_search": "HEURISTIC"})
-    try:
-        session = ort.InferenceSession(path, options, [cuda, _CPU], enable_fallback=False)
-    except RuntimeError as error:  # A model's faults have types of ONNX Runtime's own.
-        cause = "; ".join(complaints(str(error))) or one_line(str(error))
-        raise NoDevice(f"onnxruntime-gpu could not start CUDA: {cause}. {_NEEDS}") from None
-    # Where a library does not load, it logs that and builds a CPU session all the same.
-    if session.get_providers()[0] != _CUDA:
-        raise NoDevice(f"onnxruntime-gpu could not start CUDA and fell back to the CPU. {_NEEDS}")
-    return session
+
+
+def _require_available(asked: list[providers.Provider]) -> None:
+    """ONNX Runtime only warns of a provider that it lacks."""
+    available = ort.get_available_providers()
+    if lacking := [provider.name for provider in asked if provider.name not in available]:
+        raise BadSetting(
+            f"the onnxruntime in {sys.executable} has no {' and no '.join(lacking)}. Install a "
+            f"build that has, or use one of {', '.join(available)}"
+        )
