@@ -58,10 +58,11 @@ models: .venv/ready
 	$(BIN)/python -m benchmarks.pretrained
 	LARGE_MODELS=1 $(BIN)/pytest tests/test_hostile.py -k gigabytes
 
-routes: .venv/ready .venv-lite/ready
+routes: .venv/ready .venv-lite/ready $(JAR)
 	LITE_PYTHON=$(CURDIR)/.venv-lite/bin/python $(BIN)/pytest tests/test_routes.py
 	$(BIN)/pytest tests/zoo_routes.py -k "not test_dynamo" $(LITE) --convert-json=build/routes.json \
-		--convert-targets=onnxruntime,paddle,paddle-dygraph,paddle-lite,pytorch2paddle $(ARGS)
+		--convert-targets=onnxruntime,onnxruntime-java,openvino,paddle,paddle-dygraph,paddle-lite,pytorch2paddle \
+		--convert-java-classpath=$(JAR) $(ARGS)
 	$(BIN)/pytest tests/zoo_routes.py -k test_dynamo --convert-exporter=dynamo \
 		--convert-json=build/dynamo.json $(ARGS)
 

@@ -3,11 +3,13 @@
 import pytest
 
 LITE, DIRECT = {"target": "paddle-lite"}, {"target": "pytorch2paddle"}
+OPENVINO = {"target": "openvino"}
 GRU = [
     ("Paddle-Lite leaves a GRU's last state unwritten", {**LITE, "stage": "values"}),
     ("torch.export freezes the length in a reshape", {"exporter": "dynamo", "stage": "run"}),
 ]
 PACKED = [
+    ("OpenVINO ignores an LSTM's lengths at dynamic sizes", {**OPENVINO, "stage": "values"}),
     ("pytorch2paddle has no packed sequences", {**DIRECT, "stage": "convert"}),
     ("torch.export cannot trace a packed sequence", {"exporter": "dynamo", "stage": "export"}),
 ]
@@ -31,6 +33,16 @@ def model(zoo_model, request):
 @pytest.mark.convert_opsets(11)
 def test_targets(convert_roundtrip, model):
     convert_roundtrip(model, targets=["paddle-dygraph", "paddle-lite", "pytorch2paddle"])
+
+
+@pytest.mark.convert_opsets(11)
+def test_openvino(convert_roundtrip, model):
+    convert_roundtrip(model, targets=["openvino"])
+
+
+@pytest.mark.convert_opsets(11)
+def test_java(convert_roundtrip, model):
+    convert_roundtrip(model, targets=["onnxruntime-java"])
 
 
 @pytest.mark.convert_opsets(11)
