@@ -27,7 +27,11 @@ def test_no_modules_import_each_other_in_a_circle():
 
 @pytest.mark.parametrize(
     ("folder", "defaults"),
-    [("paddle", {"core/config.py", "cli/files.py"}), ("openvino", set()), ("java", set())],
+    [
+        ("paddle", {"core/config.py", "cli/files.py"}),
+        ("openvino", {"backends/onnxruntime/target.py"}),  # A build of ONNX Runtime has its name.
+        ("java", set()),
+    ],
 )
 def test_only_its_own_folder_names_a_backend(folder, defaults):
     naming = {
