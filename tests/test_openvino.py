@@ -1,6 +1,7 @@
 """The `openvino` target, on the real OpenVINO."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -172,10 +173,10 @@ def test_an_unsupported_op_is_named(openvino, tmp_path):
     outcome = openvino(model, {"keep": tmp_path / "kept"}, inputs=inputs, examples=2)
     assert outcome.stage is Stage.CONVERT
     assert outcome.tool == "openvino-converter"
-    assert outcome.cause.startswith("No conversion rule found for operations: Det")
+    assert re.fullmatch(r"[\w ]+ operations: Det(-\d+)?", outcome.cause)
     assert outcome.node.op == "Det"
     shown = reproduce(outcome)
-    assert "No conversion rule" in shown.stderr
+    assert "operations: Det" in shown.stderr
     assert shown.returncode == 1
 
 

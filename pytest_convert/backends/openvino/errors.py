@@ -18,7 +18,7 @@ _WRAPPING = re.compile(
     r"|^-- |\[CPU\] ",
     re.MULTILINE,
 )
-_UNSUPPORTED = re.compile(r"No conversion rule found for operations: (.*)")
+_UNSUPPORTED = re.compile(r"(?:No conversion rule found for|following ONNX) operations: (.*)")
 _ONNX_NODE = re.compile(r"<Node\(\w+\): (.*?)>'")
 """The converter gives a node's name, or else its outputs' names."""
 _NODE = re.compile(r"(?:with name|with friendly_name) '([^']+)'|Operation name: (\S+)")
