@@ -22,6 +22,8 @@ from pytest_convert.engine.gate.fingerprint import order_of
 from pytest_convert.search.trial import Answer, Trial
 from pytest_convert.spec.signature import Case
 
+GROWTH = 3
+"""How many times its recorded error an output may reach. A record holds one digit of it."""
 _PROFILED = 1000
 """The numbers kept in one output's profiles. That is 17 inputs, or more where it is small."""
 _MOST_CRASHES = 8
@@ -50,6 +52,10 @@ class Reading:
     @property
     def rank(self) -> tuple[int, float]:
         return _STAGES.index(self.stage), self.error
+
+    def exceeds(self, other: Reading, factor: float) -> bool:
+        """Whether it is at a graver stage, or has more than `factor` times the other's error."""
+        return self.rank > (other.rank[0], factor * other.error)
 
 
 class Readings(UserDict[str, tuple[Reading, ...]]):
@@ -162,7 +168,8 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
         if expected is not None:
             yield Answered(case, expected, answer)
         if isinstance(answer, StageError):
-            crashes += answer.died or answer.stage is Stage.LOAD
+            if answer.died or answer.stage is Stage.LOAD:
+                crashes += 1
             if answer.hung or crashes == _MOST_CRASHES:
                 return
 

@@ -7,28 +7,33 @@ model's rounding noise explains, and a new process gives it again.
 
 from __future__ import annotations
 
-import heapq
 import math
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from pytest_convert.core.arrays import Array
-from pytest_convert.core.results import ChangeKind, Sizes, Stage
+from pytest_convert.core.results import ChangeKind, Stage
 from pytest_convert.engine.gate import distance
 from pytest_convert.engine.gate.distance import Distance
-from pytest_convert.engine.gate.extent import Answered, Extent, Reading, label, point_of, probes
+from pytest_convert.engine.gate.extent import (
+    GROWTH,
+    Answered,
+    Extent,
+    Reading,
+    label,
+    probes,
+)
+from pytest_convert.engine.gate.neighbours import is_plain, worst_like
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import at
 from pytest_convert.spec.values import ordinary_draw
 
-_GROWTH = 3
-"""How many times its recorded error an output may reach. A record holds one digit of it."""
 _LOOSE_GROWTH = 100
-"""The same, where the record is of other weights or of a neighbouring input."""
+"""In place of `GROWTH`, where the record is of other weights or of a neighbouring input."""
 _MENDING = 1 / 3
 """A drift that is down to this share of the recorded error may take any other form."""
 _DRIFT = 10
@@ -39,7 +44,6 @@ _SHRINKING = 2 / 3
 """A larger error that keeps its form is the same fault if it is down to this share."""
 _SAME_SIZE = 0.1
 """A fault that changed its size by more than this share rounds anew, whatever the setup."""
-_NEIGHBOURS = 4
 _OTHER_DRAWS = 3
 _NOISE_OF_BOTH = 2
 """The recorded run had its rounding noise, and so has this one."""
@@ -78,14 +82,14 @@ class Regression:
     def _compare(self, probe: Answered) -> Found | None:
         name = label(probe.case)
         is_exact = self.same_reference and name in self.before.readings
-        recorded = self.before.readings.get(name) or self._of_neighbours(probe.case)
+        recorded = self.before.readings.get(name) or worst_like(self.before.readings, probe.case)
         profiles = self.before.profiles.get(name, ()) if is_exact else ()
         self._compared += 1
         for index, (old, new) in enumerate(zip(recorded, probe.readings, strict=False)):
-            growth = _GROWTH if is_exact else _LOOSE_GROWTH
+            growth = GROWTH if is_exact else _LOOSE_GROWTH
             packed = profiles[index] if index < len(profiles) else None
             found = None
-            if _has_grown(old, new, growth):
+            if new.exceeds(old, growth):
                 found = self._grown(probe, index, old, growth)
             if found is None and old.stage is new.stage and packed is not None:
                 found = self._altered(probe, index, old, distance.unpack(packed))
@@ -94,23 +98,6 @@ class Regression:
             if is_exact and self.before.steady and _has_shrunk(probe, index, old, new):
                 self._improved = ChangeKind.BETTER, f"{_output(probe, index)} is less wrong"
         return None
-
-    def _of_neighbours(self, case: Case) -> Sequence[Reading]:
-        """For an input that the baseline never saw, the worst readings of those like it.
-
-        They are the ordinary inputs at the nearest sizes. For other values, they are also all the
-        inputs that were wrong for their values and not for their sizes.
-        """
-        readings = self.before.readings
-        cases = {name: _case_of(name, case.sizes) for name in readings}
-        plain = {each.point: readings[n] for n, each in cases.items() if _is_plain(each)}
-        nearest = heapq.nsmallest(_NEIGHBOURS, plain, key=lambda point: _apart(dict(point), case))
-        rows = [plain[point] for point in nearest]
-        for name, each in cases.items():
-            if not _is_plain(case) and not _is_plain(each):
-                rows.append(_beyond(readings[name], plain.get(each.point)))
-        columns = zip(*rows, strict=False)
-        return [max(column, key=lambda reading: reading.rank) for column in columns]
 
     def _fails_for_its_sizes(self, probe: Answered, index: int) -> bool:
         """A failure that takes rare values may turn up at any new size, with nothing changed."""
@@ -130,7 +117,7 @@ class Regression:
             if found.worst(_noise(probe, index, found)) <= growth * old.error:
                 return None
         is_new = label(probe.case) not in self.before.readings
-        if is_new and _is_plain(probe.case) and not self._fails_for_its_sizes(probe, index):
+        if is_new and is_plain(probe.case) and not self._fails_for_its_sizes(probe, index):
             return None
         if not self._repeats(probe, index, exactly=old != Reading()):
             return None
@@ -181,37 +168,12 @@ class Regression:
         return first.matches(second.profile)
 
 
-def _case_of(name: str, dims: Iterable[str]) -> Case:
-    point = point_of(name, dims)
-    return Case.at(point.sizes, draw=point.draw, sample=point.sample)
-
-
-def _is_plain(case: Case) -> bool:
-    return case.sample is None and case.draw == 0
-
-
-def _beyond(readings: Sequence[Reading], plain: Sequence[Reading] | None) -> tuple[Reading, ...]:
-    """The readings, less those that ordinary values at the same sizes gave as well."""
-    if plain is None:
-        return tuple(readings)
-    pairs = zip(readings, plain, strict=False)
-    return tuple(own if _has_grown(other, own, _GROWTH) else Reading() for own, other in pairs)
-
-
-def _apart(sizes: Sizes, case: Case) -> float:
-    return sum(abs(math.log1p(sizes.get(dim, 0)) - math.log1p(size)) for dim, size in case.point)
-
-
-def _has_grown(old: Reading, new: Reading, growth: float) -> bool:
-    return new.rank > (old.rank[0], growth * old.error)
-
-
 def _has_shrunk(probe: Answered, index: int, old: Reading, new: Reading) -> bool:
     """Errors too small to see are left out, since they come and go with the machine."""
     found = probe.distance(index)
     if old.stage is Stage.VALUES and (found is None or old.error < found.visible / 2):
         return False
-    return _has_grown(new, old, _GROWTH)
+    return old.exceeds(new, GROWTH)
 
 
 def _noise(probe: Answered, index: int, found: Distance) -> Array:
