@@ -33,11 +33,3 @@ class Fault:
         """Put the graph in the folder, with the script whose `run` gives its outputs."""
         (graph or self.graph).copy(self.folder / "model.onnx")
         shutil.copyfile(script, self.folder / "runtime.py")
-
-    def ship_code(self, path: str, file: str) -> str:
-        """Copy the file of a `file.py:name`. Returns what the script must resolve."""
-        place, _, name = path.rpartition(":")
-        if not place.endswith(".py"):
-            return path
-        shutil.copyfile(place, self.folder / file)
-        return f"{file}:{name}"

@@ -8,12 +8,12 @@ workers can start early, and so it imports them only where it needs them.
 from __future__ import annotations
 
 import contextlib
-import shutil
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from pytest_convert.backends import default_reproducer
 from pytest_convert.backends.artifact import Artifact, Note, Settings
 from pytest_convert.backends.fault import Fault
 from pytest_convert.backends.host import Accelerator, Deployment, Host, Package
@@ -238,34 +238,6 @@ class Target:
         """
         if self.command() is not None or not self.reads_onnx:
             return None
-        case: dict[str, Any] = {"runner": fault.ship_code(self.runtime, "runner.py")}
-        prepares_as_usual = type(self).prepare is Target.prepare
-        if prepares_as_usual and not fault.applied and not fault.adopted:
-            if self.converter is not None:
-                case["converter"] = fault.ship_code(self.converter, "converter.py")
-                case["ranges"] = self.deployment.ranges
-        elif fault.artifact is None:
-            return None
-        else:
-            artifact = fault.artifact()
-            case["inputs"] = artifact.names_of(fault.graph.input_names)
-            case["model"] = _ship_artifact(artifact, fault)
-        fault.ship(Path(__file__).with_name("reproduce_any.py"))
-        return {**case, "outputs": fault.graph.output_names}
-
-
-def _ship_artifact(artifact: Artifact, fault: Fault) -> str:
-    """Copy what a repair, a `prepare` or a user's pipeline made, since the script cannot."""
-    if artifact.path == fault.graph.path:
-        return "model.onnx"
-    source, copy = artifact.path, fault.folder / "converted"
-    if not fault.adopted:
-        shutil.copytree(source.parent, copy)
-    elif source.is_dir():
-        shutil.copytree(source, copy / source.name)
-    else:  # The user's folder holds other things too. A model's files share its name.
-        copy.mkdir()
-        for path in source.parent.iterdir():
-            if path.is_file() and path.name.startswith(f"{source.stem}."):
-                shutil.copyfile(path, copy / path.name)
-    return f"{copy.name}/{source.name}"
+        if type(self).prepare is not Target.prepare:
+            return default_reproducer.with_artifact(fault, self.runtime)
+        return default_reproducer.write(fault, self.runtime, self.converter, self.deployment.ranges)
