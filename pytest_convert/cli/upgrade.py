@@ -55,8 +55,9 @@ def _suite(arguments: argparse.Namespace) -> Iterator[upgrade.Suite]:
 
 
 def _show(attempt: upgrade.Attempt) -> None:
-    for line in changes.lines(attempt.gate) if attempt.gate else ():
-        print(line.text)
+    if attempt.gate:
+        for line in changes.lines(attempt.gate):
+            print(line.text)
     if attempt.output:
         print(f"Tests that ran before now fail, or cannot run:\n{attempt.output}")
 

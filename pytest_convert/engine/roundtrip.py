@@ -44,7 +44,7 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Result:
             inquiry = Inquiry(job, model, course, target, trials.get(name), failures)
             diagnosis = None
             if not priors[name].is_same(failures[name]):
-                diagnosis = diagnose(inquiry, outcomes.values())
+                diagnosis = diagnose(inquiry, list(outcomes.values()))
             outcomes[name] = outcome.failed(inquiry, diagnosis)
 
         # Hold what was found to what the markers and the baseline expect, and hand it over.

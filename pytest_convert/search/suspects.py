@@ -77,13 +77,14 @@ def _special(values: range, example: int, numbers: Collection[int]) -> list[int]
     step = values.step
     powers = [2**n for n in range(values[-1].bit_length(), 0, -1)]
     groups = [
+        [1],
         [example + step, example - step, 2 * example, values[-1] - step, values[0] + step],
         [n + offset for n in sorted(numbers, reverse=True) for offset in (step, 0, -step)],
         [n + offset for n in powers for offset in (step, 0, -step)],
         _PRIMES,
     ]
     allowed = ([size for size in group if size in values] for group in groups)
-    return list(dict.fromkeys(interleave([1] * (1 in values), *allowed)))
+    return list(dict.fromkeys(interleave(*allowed)))
 
 
 def _related(space: Space, example: Sizes, special: dict[str, list[int]]) -> Iterator[Sizes]:

@@ -56,8 +56,9 @@ class Trial:
         # The crash is the fault to report, since what it answers is a matter of chance.
         limit = self.oracle.time_limit(case.sizes)
         try:
-            for _ in range(0 if verdict.ok else FURTHER_RUNS):
-                self.session.run(self.oracle.arrays(case), limit)
+            if not verdict.ok:
+                for _ in range(FURTHER_RUNS):
+                    self.session.run(self.oracle.arrays(case), limit)
             self.session.unload(limit)
         except StageError as error:
             return Verdict.of(error) if error.died or verdict.ok else verdict

@@ -144,8 +144,10 @@ def releases(package: str) -> list[Version]:
         else [_uv(), "tool", "run", "pip"]
     )
     listed = re.search(r"Available versions: (.*)", _run(*pip, "index", "versions", package))
+    if listed is None:
+        return []
     found = []
-    for text in listed[1].split(", ") if listed else []:
+    for text in listed[1].split(", "):
         with contextlib.suppress(InvalidVersion):  # An older pip lists those too.
             found.append(Version(text))
     return sorted(found)

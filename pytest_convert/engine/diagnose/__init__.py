@@ -1,9 +1,14 @@
-"""Why a target failed. This never replaces the failure with an error of its own."""
+"""Why a target failed: which tool, at which sizes, at which node, and what cures it.
+
+Each answer comes from experiments on the failing input. One that goes wrong becomes a clue, so a
+diagnosis never replaces the failure with an error of its own.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from typing import TypeVar
 
 from pytest_convert.core.errors import ExportRefused, describe
@@ -22,87 +27,129 @@ from pytest_convert.engine.diagnose.inquiry import Inquiry
 T = TypeVar("T")
 
 
-def diagnose(inquiry: Inquiry, earlier: Iterable[Outcome]) -> Diagnosis:
-    clues: list[str] = []
+def diagnose(inquiry: Inquiry, earlier: Sequence[Outcome]) -> Diagnosis:
+    """`earlier` are the outcomes of the cell's other targets so far."""
+    inquiry.job.cell.progress(f"diagnosing {inquiry.target.name}'s failure")
+    investigation = _Investigation(inquiry, earlier)
+    found = investigation.run()
+    return replace(found, clues=(*found.clues, *investigation.clues))
 
-    def ask(question: str, answer: Callable[[], T]) -> T | None:
+
+class _Investigation:
+    def __init__(self, inquiry: Inquiry, earlier: Sequence[Outcome]) -> None:
+        self._inquiry, self._earlier = inquiry, earlier
+        self.clues: list[str] = []
+
+    def run(self) -> Diagnosis:
+        inquiry = self._inquiry
+        failure, refusal = inquiry.failure, inquiry.subject.graph
+        if isinstance(refusal, ExportRefused) and inquiry.target.reads_onnx:
+            return self._refused_export(refusal)
+        if failure.verdict.stage is Stage.EXPORT or failure.tool:
+            return Diagnosis(failure.tool or Tool.EXPORTER)
+        if not inquiry.job.config.diagnosis:
+            return Diagnosis()
+        if failure.verdict.hung or failure.flaky:  # Experiments would hang too, or prove nothing.
+            return Diagnosis(blame.suspect(inquiry))
+        if self._ask("whether it is quantized", blame.is_meant_to_differ):
+            return Diagnosis(Tool.QUANTIZATION)
+        if failure.verdict.undecided and not self._ask("a second opinion", blame.overflowed):
+            return Diagnosis()
+
+        if self._ask("whether it passes on the CPU", blame.passes_on_cpu):
+            found = self._ask("the tool at fault", blame.blame_on_accelerator)
+        elif inherited := self._inherited():
+            return inherited
+        else:
+            found = self._ask("the tool at fault", blame.blame)
+        return self._in_detail(found or Diagnosis())
+
+    def _ask(self, question: str, answer: Callable[[Inquiry], T]) -> T | None:
         try:
-            return answer()
+            return answer(self._inquiry)
         except Exception as error:
-            clues.append(f"could not find {question}: {describe(error)}")
+            self.clues.append(f"could not find {question}: {describe(error)}")
             return None
 
-    inquiry.job.cell.progress(f"diagnosing {inquiry.target.name}'s failure")
-    verdict = inquiry.failure.verdict
-    if isinstance(refusal := inquiry.subject.graph, ExportRefused) and inquiry.target.reads_onnx:
-        for other in earlier:
+    def _refused_export(self, refusal: ExportRefused) -> Diagnosis:
+        for other in self._earlier:
             if other.tool == Tool.EXPORTER:
                 return _same_as(other)
         found = Diagnosis(Tool.EXPORTER, sources.refused_at(refusal))
-        if inquiry.job.config.diagnosis:
-            way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=True))
-            clues += ask("whether a wrapper helps", lambda: exports.wrapper_clues(inquiry)) or []
-            found = replace(found, fixed_by_export=way, clues=tuple(clues))
-        return found
-    if verdict.stage is Stage.EXPORT or inquiry.failure.tool:
-        return Diagnosis(inquiry.failure.tool or Tool.EXPORTER)
-    if not inquiry.job.config.diagnosis:
-        return Diagnosis()
-    if verdict.hung or inquiry.failure.flaky:  # Experiments would hang too, or prove nothing.
-        return Diagnosis(blame.suspect(inquiry))
-    if ask("whether it is quantized", lambda: blame.is_meant_to_differ(inquiry)):
-        return Diagnosis(Tool.QUANTIZATION)
-    if verdict.undecided and not ask("a second opinion", lambda: blame.overflowed(inquiry)):
-        return Diagnosis(clues=tuple(clues))
-    cuda_only = ask("whether it passes on the CPU", lambda: blame.passes_on_cpu(inquiry))
-    # A wrong export makes every target wrong, and is explained once.
-    if not cuda_only and inquiry.target.reads_onnx and (case := inquiry.failure.case):
-        for other in earlier:
+        if not self._inquiry.job.config.diagnosis:
+            return found
+        return self._with_another_export(found, other_exporter=True)
+
+    def _inherited(self) -> Diagnosis | None:
+        """A wrong graph makes every target wrong, and is explained once."""
+        case = self._inquiry.failure.case
+        if case is None or not self._inquiry.target.reads_onnx:
+            return None
+        for other in self._earlier:
             if other.tool in UPSTREAM and (other.sizes, other.draw) == (case.sizes, case.draw):
                 return _same_as(other)
+        return None
 
-    culprit = blame.blame_on_accelerator if cuda_only else blame.blame
-    found = ask("the tool at fault", lambda: culprit(inquiry)) or Diagnosis()
-    if sizes := ask("which sizes fail", lambda: pattern.describe(inquiry)):
-        found = replace(found, pattern=sizes.words, by_values=sizes.by_values)
-    site, kernels = None, inquiry.kernels
-    if found.tool == Tool.EXPORTER:
+    def _in_detail(self, found: Diagnosis) -> Diagnosis:
+        """With the sizes that fail, the node, a cure and a reproducer."""
+        inquiry, site = self._inquiry, None
+        if sizes := self._ask("which sizes fail", pattern.describe):
+            found = replace(found, pattern=sizes.words, by_values=sizes.by_values)
+        if found.tool == Tool.EXPORTER:
+            found, site = self._wrong_export(found)
+        elif found.tool == Tool.ONNXSIM:
+            site = self._ask("the node", divergence.simplified_site)
+        elif self._is_a_kernel(found):
+            site = self._ask("the node", lambda _: sources.Site(inquiry.kernels.node()))
+        elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
+            site = self._ask("the node", divergence.site)
+            found = self._with_repairs(found)
+        if site is not None:
+            node = self._ask("the node's source", lambda _: sources.describe(inquiry, site))
+            found = replace(found, node=node)
+        if inquiry.job.kept is not None:
+            folder = self._ask(
+                "a reproducer", partial(reproducer.write, tool=found.tool, site=site)
+            )
+            found = replace(found, reproducer=folder)
+        return found
+
+    def _is_a_kernel(self, found: Diagnosis) -> bool:
+        if found.tool != Tool.ONNXRUNTIME or found.cuda_only:
+            return False
+        return bool(self._ask("a second opinion", lambda inquiry: inquiry.kernels.at_fault))
+
+    def _wrong_export(self, found: Diagnosis) -> tuple[Diagnosis, sources.Site | None]:
+        # They need torch, which a check of a file alone has not imported.
         from pytest_convert.engine.diagnose import checkpoint, tracing
 
-        trace = tracing.Tracing(inquiry)
-        frozen = ask("what tracing froze", trace.frozen)
-        site = ask("the node", trace.site)
-        weights = ask("other weights", lambda: checkpoint.other_weights(inquiry))
+        trace = tracing.Tracing(self._inquiry)
+        frozen = self._ask("what tracing froze", lambda _: trace.frozen())
+        site = self._ask("the node", lambda _: trace.site())
+        weights = self._ask("other weights", checkpoint.other_weights)
         found = replace(found, frozen=frozen, other_weights=weights or ())
         if frozen is None:
-            clues += ask("whether a wrapper helps", lambda: exports.wrapper_clues(inquiry)) or []
-            way = ask("another export", lambda: exports.that_passes(inquiry, other_exporter=False))
-            found = replace(found, fixed_by_export=way)
-        clues += sources.tracer_clues(inquiry.subject.tracer_warnings)
-    elif found.tool == Tool.ONNXSIM:
-        site = ask("the node", lambda: divergence.simplified_site(inquiry))
-    elif (
-        found.tool == Tool.ONNXRUNTIME
-        and not cuda_only
-        and ask("a second opinion", lambda: kernels.at_fault)
-    ):
-        site = ask("the node", lambda: sources.Site(kernels.node()))
-    elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
-        site = ask("the node", lambda: divergence.site(inquiry))
+            found = self._with_another_export(found, other_exporter=False)
+        self.clues += sources.tracer_clues(self._inquiry.subject.tracer_warnings)
+        return found, site
+
+    def _with_another_export(self, found: Diagnosis, other_exporter: bool) -> Diagnosis:
+        if clues := self._ask("whether a wrapper helps", exports.wrapper_clues):
+            self.clues += clues
+        way = self._ask(
+            "another export", partial(exports.that_passes, other_exporter=other_exporter)
+        )
+        return replace(found, fixed_by_export=way)
+
+    def _with_repairs(self, found: Diagnosis) -> Diagnosis:
+        inquiry = self._inquiry
         repairs = cures.Repairs(
             inquiry.job, inquiry.subject, inquiry.course, inquiry.target, inquiry.failing
         )
-        cure = ask("a repair", repairs.cure) or cures.Cure()
-        found = replace(found, fixed_by=cure.repairs)
+        cure = self._ask("a repair", lambda _: repairs.cure()) or cures.Cure()
         if cure.untried:
-            clues.append(f"the model is too large to try it without {', '.join(cure.untried)}")
-    if site is not None:
-        node = ask("the node's source", lambda: sources.describe(inquiry, site))
-        found = replace(found, node=node)
-    if inquiry.job.kept is not None:
-        folder = ask("a reproducer", lambda: reproducer.write(inquiry, found.tool, site))
-        found = replace(found, reproducer=folder)
-    return replace(found, clues=(*found.clues, *clues))
+            self.clues.append(f"the model is too large to try it without {', '.join(cure.untried)}")
+        return replace(found, fixed_by=cure.repairs)
 
 
 def _same_as(other: Outcome) -> Diagnosis:

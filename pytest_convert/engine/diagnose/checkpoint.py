@@ -56,8 +56,10 @@ def other_weights(inquiry: Inquiry) -> tuple[str, ...]:
         for name, tensor in reference.model.state_dict().items()
         if torch.is_tensor(tensor) and tensor.dtype in (torch.half, torch.float, torch.double)
     }
+    if not state:
+        return ()
     theirs = _weights(inquiry.graph.model)
-    for ours in _pairings(inquiry, reference, state, theirs) if state else ():
+    for ours in _pairings(inquiry, reference, state, theirs):
         changed = {use: w for use, w in ours.items() if not _close(theirs[use].array, w.array)}
         lacking = (weight for weight in changed.values() if not _is_among(weight.array, theirs))
         names = (_name(inquiry, reference.model, state, theirs, weight) for weight in lacking)

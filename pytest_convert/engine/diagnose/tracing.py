@@ -62,7 +62,11 @@ class Tracing:
         if inquiry.plain.output is None:
             return None
         want = inquiry.expected.outputs[inquiry.plain.output]
-        ends = (v for v in reversed(self._failing[1].values) if divergence.agree(want, v.array, 4))
+        ends = (
+            v
+            for v in reversed(self._failing[1].values)
+            if divergence.agree(want, v.array, divergence.CLOSE)
+        )
         value = next(ends, None)
         if value is None:
             return None
