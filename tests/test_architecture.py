@@ -80,6 +80,17 @@ def test_loading_the_plugin_imports_no_framework():
     assert "pytest_convert.plugin.run" not in loaded
 
 
+def test_merging_reports_needs_no_framework():
+    """The gate's last job installs none."""
+    program = (
+        "import sys; sys.modules.update(dict.fromkeys(['numpy', 'onnx', 'onnx_ir', 'torch']));"
+        "from pytest_convert.cli import main; sys.exit(main(sys.argv[1:]))"
+    )
+    report = Path(__file__).with_name("stored") / "report-1.json"
+    command = [sys.executable, "-c", program, "report", report, "--format=html"]
+    assert b"<title>Conversions" in subprocess.check_output(command)
+
+
 @pytest.mark.parametrize(
     "selection", [["test_plain.py"], ["-k", "plain"], ["test_mixed.py::test_plain"]], ids=str
 )

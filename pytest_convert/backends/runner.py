@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from pytest_convert.core.arrays import Array, Arrays
+if TYPE_CHECKING:
+    from pytest_convert.core.arrays import Array, Arrays
 
 
 class Runtime(Protocol):
