@@ -109,8 +109,15 @@ def test_pytorch2paddle_is_caught_freezing_an_rnn(check):
 
 @pytest.mark.skipif(not LITE, reason="needs Paddle-Lite: run `make routes`")
 def test_paddle_lite(check, monkeypatch):
-    result = check(net(), WITH_LITE, opset=11, targets="paddle-lite", **ROWS)
-    assert (result.ok, (result.artifacts["paddle-lite"] / "model.nb").exists()) == (True, True)
+    linear = torch.nn.Sequential(torch.nn.Linear(768, 4), torch.nn.ReLU())
+    result = check(linear, WITH_LITE, opset=11, targets="paddle-lite", **ROWS)
+    assert result.ok
+    assert (result.artifacts["paddle-lite"] / "model.nb").exists()
+
+    # Its tanh overflows on large values.
+    outcome = only(check(net(), WITH_LITE, opset=11, targets="paddle-lite", **ROWS))
+    assert outcome.tool == "paddle-lite"
+    assert "is nan, where PyTorch has" in outcome.cause
 
     prepare = PaddleLite.prepare
 
@@ -119,7 +126,7 @@ def test_paddle_lite(check, monkeypatch):
         return prepare(self, Graph.save(model, folder.with_name("damaged.onnx")), folder, repairs)
 
     monkeypatch.setattr(PaddleLite, "prepare", damaged)
-    outcome = only(check(net(), WITH_LITE, opset=11, targets="paddle-lite", **ROWS))
+    outcome = only(check(linear, WITH_LITE, opset=11, targets="paddle-lite", **ROWS))
     assert (outcome.stage, outcome.tool) == (Stage.VALUES, "paddle-lite")
 
 
