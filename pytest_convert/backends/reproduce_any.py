@@ -17,11 +17,8 @@ def resolve(path: str) -> Any:
 
 
 def run(case: Any, feeds: Any, ran: Any, cannot_tell: Any) -> Any:
-    path, device, settings = (
-        HERE / case.get("model", "model.onnx"),
-        case["device"],
-        case["settings"],
-    )
+    path = HERE / case.get("model", "model.onnx")
+    device, settings = case["device"], case["settings"]
     with tempfile.TemporaryDirectory() as folder:
         try:
             if "converter" in case:
@@ -39,6 +36,8 @@ def run(case: Any, feeds: Any, ran: Any, cannot_tell: Any) -> Any:
         if case["accelerator"] and hasattr(model, "watch"):
             ran.update((record.op, record.on_gpu) for record in model.watch(feeds))
         outputs = model.run(feeds)
+    if len(set(case.get("order", ()))) == len(outputs):
+        return [outputs[index] for index in case["order"]]
     names = list(getattr(model, "outputs", ()))
     if sorted(names) == sorted(case["outputs"]):
         return [outputs[names.index(name)] for name in case["outputs"]]

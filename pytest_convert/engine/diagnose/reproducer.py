@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -52,8 +53,11 @@ def write(inquiry: Inquiry, tool: str | None, site: Site | None) -> str | None:
 
     np.savez(folder / "inputs.npz", *(arrays[name] for name in graph.input_names))
     np.savez(folder / "expected.npz", *wanted)
-    np.savez(folder / "allowed.npz", *(_allowed(array) for array in wanted))
-    has_loaded = inquiry.trial is not None
+    is_whole, has_loaded = graph is inquiry.graph, inquiry.trial is not None
+    allowed = [_allowed(array) for array in wanted]
+    if is_whole and inquiry.failure.verdict.stage is Stage.VALUES:
+        allowed = _as_judged(inquiry, allowed, is_upstream)
+    np.savez(folder / "allowed.npz", *allowed)
     case = {
         "runtime": target.name,
         "device": target.deployment.device if has_loaded else "cpu",
@@ -67,6 +71,10 @@ def write(inquiry: Inquiry, tool: str | None, site: Site | None) -> str | None:
         "versions": job.toolchain.versions,
         **particulars,
     }
+    if inquiry.trial is not None and not is_upstream:
+        case["used"] = inquiry.trial.session.used
+        if is_whole:
+            case["order"] = inquiry.trial.session.order
     (folder / "case.json").write_text(json.dumps(case, indent=2))
     shutil.copyfile(reproduce.__file__, folder / "reproduce.py")
     name = f"reproducer-{inquiry.target.name}"
@@ -102,16 +110,42 @@ def _fault(inquiry: Inquiry, graph: Graph, folder: Path) -> Fault:
 
 
 def _settings(inquiry: Inquiry) -> dict[str, Any]:
-    """Those that the failing session ran with, a repair's and the runtime's own among them."""
+    """Those that the failing session ran with, a repair's among them."""
     if inquiry.trial is None:
         return dict(inquiry.target.deployment.settings)
-    return {**inquiry.trial.session.settings, **inquiry.trial.session.used}
+    return dict(inquiry.trial.session.settings)
 
 
 def _allowed(array: Array) -> Array:
     if array.dtype.kind != "f":
         return np.asarray(0)
     return np.asarray(divergence.CLOSE * tolerance.allowance(array))
+
+
+def _as_judged(inquiry: Inquiry, loose: Sequence[Array], is_upstream: bool) -> list[Array]:
+    """Limits for the whole graph's outputs, under which the script fails where the verdict did.
+
+    A part of the graph is only ever chosen if it fails the loose limits. The whole may not.
+    """
+    expected, verdict = inquiry.expected, inquiry.failure.verdict
+    allowed = []
+    for judge, want, limit in zip(expected.judges, expected.outputs, loose, strict=True):
+        stated = judge.explicit.allowance(judge.name, want)
+        allowed.append(limit if stated is None else stated)
+    index = verdict.output
+    if inquiry.trial is None or index is None or not 1 < verdict.used < math.inf:
+        return allowed
+    if is_upstream:
+        session = inquiry.job.plain.session(inquiry.graph)
+    else:
+        session = inquiry.session(inquiry.trial.session.artifact)
+    with session:
+        got = session.run(expected.arrays)[index]
+    with np.errstate(all="ignore"):
+        shares = tolerance.difference(expected.outputs[index], got) / allowed[index]
+    if (used := np.nanmax(shares, initial=0)) <= 1:
+        allowed[index] = allowed[index] * used / verdict.used
+    return allowed
 
 
 def _cuts(inquiry: Inquiry, node: ir.Node) -> Iterator[set[str]]:
