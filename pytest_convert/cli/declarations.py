@@ -1,13 +1,15 @@
-"""--dim, --range and --mask: what a test would declare, on a command line."""
+"""--dim, --range, --mask and --settings: what a test would declare, on a command line."""
 
 from __future__ import annotations
 
 import argparse
+import json
 import re
 from typing import Any
 
-from pytest_convert.core.config import Config
+from pytest_convert.core.config import DEFAULT_TARGETS, Config
 from pytest_convert.core.errors import UsageError, require_known
+from pytest_convert.core.text import printable
 from pytest_convert.spec import Dim, Input
 
 
@@ -18,6 +20,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         ("--mask", "INPUT", "an input that is a padding mask: ones, then zeros"),
     ):
         parser.add_argument(name, action="append", default=[], metavar=metavar, help=text)
+    text = """how each target is deployed, such as '{"onnxruntime": {"threads": 1}}'"""
+    parser.add_argument("--settings", metavar="JSON", help=text)
 
 
 def _split(option: str, text: str, counts: tuple[int, ...], form: str) -> tuple[str, list[Any]]:
@@ -36,6 +40,13 @@ def _split(option: str, text: str, counts: tuple[int, ...], form: str) -> tuple[
 def _dims(arguments: argparse.Namespace) -> dict[str, Dim]:
     pairs = (_split("--dim", text, (1, 2, 3), "batch=1:16") for text in arguments.dim)
     return {name: Dim(*(values * 2 if len(values) == 1 else values)) for name, values in pairs}
+
+
+def _settings(arguments: argparse.Namespace) -> Any:
+    try:
+        return None if arguments.settings is None else json.loads(arguments.settings)
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"--settings is not JSON: {error}") from None
 
 
 def _inputs(arguments: argparse.Namespace) -> dict[str, tuple[Input, str]]:
@@ -61,7 +72,7 @@ def _inputs(arguments: argparse.Namespace) -> dict[str, tuple[Input, str]]:
 
 def arguments_of(arguments: argparse.Namespace) -> dict[str, Any]:
     inputs = {name: declared for name, (declared, _) in _inputs(arguments).items()}
-    return {"inputs": inputs, "dims": _dims(arguments)}
+    return {"inputs": inputs, "dims": _dims(arguments), "settings": _settings(arguments)}
 
 
 def as_test(arguments: argparse.Namespace, config: Config) -> str:
@@ -72,8 +83,15 @@ def as_test(arguments: argparse.Namespace, config: Config) -> str:
     if inputs := [f"{name!r}: {code}" for name, (_, code) in _inputs(arguments).items()]:
         imports.append("Input")
         lines.append(f"inputs={{{', '.join(inputs)}}}")
-    given = {"dims": dims, "repairs": list(config.repairs or ()), "examples": config.examples}
+    given = {
+        "dims": dims,
+        "repairs": list(config.repairs or ()),
+        "examples": config.examples,
+        "settings": _settings(arguments),
+    }
     lines += [f"{name}={value!r}" for name, value in given.items() if value]
     body = "".join(f"        {line},\n" for line in lines)
     head = f"from pytest_convert import {', '.join(imports)}\n\n\n" if imports else ""
+    if config.targets != DEFAULT_TARGETS:
+        head += f"# Run it with --convert-targets={printable(','.join(config.targets))}\n"
     return f"{head}def test_model(convert_onnx):\n    convert_onnx(\n{body}    )"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import importlib.util
 import runpy
 import sys
 from collections.abc import Collection
@@ -25,12 +26,19 @@ def targets(wanted: Collection[str]) -> list[object]:
     hooks = []
     for entry in metadata.entry_points(group="pytest11"):
         with contextlib.suppress(Exception):  # A broken plugin may have nothing to do with us.
-            hooks.append(getattr(entry.load(), _HOOK, None))
+            spec = importlib.util.find_spec(entry.module)
+            if spec and spec.origin and _names_the_hook(Path(spec.origin)):
+                hooks.append(getattr(entry.load(), _HOOK, None))
     conftest = Path("conftest.py").absolute()
     try:
-        if conftest.is_file() and _HOOK.encode() in conftest.read_bytes():
+        if _names_the_hook(conftest):
             sys.path.insert(0, str(conftest.parent))  # As pytest does.
             hooks.append(runpy.run_path(str(conftest)).get(_HOOK))
         return [target for hook in hooks if hook for target in hook() or ()]
     except Exception as error:
         raise UsageError(f"cannot get the targets from {_HOOK}: {describe(error)}") from None
+
+
+def _names_the_hook(source: Path) -> bool:
+    """Other plugins are left unloaded, since some act as soon as they are imported."""
+    return source.is_file() and _HOOK.encode() in source.read_bytes()

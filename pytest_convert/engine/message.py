@@ -22,6 +22,7 @@ from pytest_convert.core.results import (
 )
 from pytest_convert.core.text import printable
 from pytest_convert.engine.job import Job
+from pytest_convert.spec.arguments import FileArguments
 
 _BLAME: dict[str, str] = {
     Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
@@ -53,13 +54,13 @@ def _message(job: Job, result: Result, name: str) -> str:
             f"{title} passes {where}, but is marked as a known failure: {outcome.reason}\n"
             "If the fault is fixed, remove the `convert_xfail` marker or narrow it."
         )
-    head = _headline(result, outcome, target, where)
+    head = _headline(job, result, target, where)
     rows = [f"  {label:<11} {printable(text)}" for label, text in _rows(job, result, name)]
     return "\n".join([head.strip(), "", *rows])
 
 
-def _headline(result: Result, outcome: Outcome, target: Target, where: str) -> str:
-    title = target.title
+def _headline(job: Job, result: Result, target: Target, where: str) -> str:
+    outcome, title = result.targets[target.name], target.title
     at = f" at {format_sizes(outcome.sizes)}" if outcome.sizes else ""
     if outcome.sample is not None:
         at = f" on sample {outcome.sample}{at}"
@@ -76,6 +77,8 @@ def _headline(result: Result, outcome: Outcome, target: Target, where: str) -> s
     blame = ""
     if outcome.tool in _BLAME:
         blame = _BLAME[outcome.tool]
+    elif outcome.tool and _is_the_users(job, target.name) and not outcome.fixed_by_settings:
+        blame = f"The fault is in the pipeline that made your model, or in {title}."
     elif outcome.tool:
         blame = f"The fault is in {target.blame.get(outcome.tool, title)}."
     if outcome.cuda_only and target.accelerator:
@@ -139,8 +142,12 @@ def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
         needed = [r for r in (*outcome.repairs, *outcome.fixed_by) if r not in defaults]
         yield "repair", f"{_repairs(job, needed or outcome.fixed_by)} passes every input"
     if outcome.fixed_by_settings:
-        settings = repr({name: outcome.fixed_by_settings}).replace("'", '"')
-        yield "settings", f"settings={settings} passes every input; deploy it that way too"
+        settings = {name: outcome.fixed_by_settings}
+        in_python = repr(settings).replace("'", '"')
+        how = _worded(
+            job, f"settings={in_python}", f"--settings={shlex.quote(json.dumps(settings))}"
+        )
+        yield "settings", f"{how} passes every input; deploy it that way too"
     if way := outcome.fixed_by_export:
         options = f"--convert-exporter={way['exporter']} --convert-opsets={way['opset']}"
         yield "export", f"with {options} the graph passes every input in ONNX Runtime"
@@ -179,6 +186,11 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "state the loss that you accept as `atol`, or leave `reference` out"
     if outcome.tool == Tool.ONNXSIM:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
+    if outcome.tool and _is_the_users(job, name):
+        return (
+            "make it again from this very file, with its dynamic axes and full precision, or leave "
+            "`artifacts` out to check a plain conversion"
+        )
     if outcome.tool and outcome.tool in target.advice:
         return target.advice[outcome.tool]
     if target.repairs and outcome.tool == (target.converter_tool or target.tool or name):
@@ -193,8 +205,14 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
             "on which it magnifies rounding less, or state an `atol`"
         )
     if outcome.tool is None:
-        return "the replay line runs a diagnosis, which says where and why"
+        how = _worded(job, "the replay line", "--diagnosis=on")
+        return f"{how} runs a diagnosis, which says where and why"
     return f"try another version of the runtime, or {report}"
+
+
+def _is_the_users(job: Job, name: str) -> bool:
+    """Whether the target ran a model from the user's own pipeline."""
+    return isinstance(job.arguments, FileArguments) and name in job.arguments.artifacts
 
 
 def _option(job: Job, name: str) -> str:
@@ -204,8 +222,11 @@ def _option(job: Job, name: str) -> str:
 def _repairs(job: Job, names: Sequence[str] | str) -> str:
     """How to ask for these repairs."""
     listed = names if isinstance(names, str) else ",".join(names)
-    phrase = phrases.Phrase(f"repairs={json.dumps(names)}", f"--repairs={listed}")
-    return phrases.worded([phrase], job.cell.front_end)
+    return _worded(job, f"repairs={json.dumps(names)}", f"--repairs={listed}")
+
+
+def _worded(job: Job, in_pytest: str, in_command: str) -> str:
+    return phrases.worded([phrases.Phrase(in_pytest, in_command)], job.cell.front_end)
 
 
 def _replay(job: Job, outcome: Outcome) -> str:
