@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,7 +31,7 @@ class Model:
     def __init__(self, path, device, settings):
         from onnx.reference import ReferenceEvaluator
         self.model = ReferenceEvaluator(path)
-        self.inputs = self.model.input_names
+        self.inputs, self.path, self.level = self.model.input_names, path, settings.get("level")
         self.ops = [node.op_type for node in self.model.proto_.graph.node]
     def run(self, feeds):
         {running}
@@ -46,6 +47,7 @@ class Mine(Target):
     preload = ("onnx.reference",)
     packages = {packages}
     settings = {{"level": int}}
+    {members}
     repairs = {{"identity": Repair("identity", "It needs one.", lambda model: True, add_identity)}}
     def notes(self, used):
         return [Note(f"it ran in mode {{used.get('mode')}}", NoteKind.CAVEAT)]
@@ -74,8 +76,10 @@ def example(built_example, project, tmp_path, monkeypatch):
 
 @pytest.fixture
 def hooked(project):
-    def hooked(converting="", running="", packages=(), test=TEST):
-        source = CONFTEST.format(converting=converting, running=running, packages=packages)
+    def hooked(converting="", running="", packages=(), members="", test=TEST):
+        source = CONFTEST.format(
+            converting=converting, running=running, packages=packages, members=members
+        )
         project.pytester.makeconftest(source)
         project.write(test)
 
@@ -188,6 +192,86 @@ def test_its_own_repairs_are_named_and_applied(project, hooked):
     assert outcome(project)["fixed_by"] == ["identity"]
     project.run("--convert-targets=mine", "--convert-repairs=identity").assert_outcomes(passed=1)
     assert outcome(project)["repairs"] == ["identity"]
+
+
+@pytest.mark.parametrize(
+    ("converting", "file"),
+    [
+        ("import runpy; runpy.run_path(str(Path(__file__).with_name('helper.py')))", "helper.py"),
+        ("import sys; sys.path.append(str(Path(__file__).parent)); import helper", "helper.py"),
+        ("Path(__file__).with_name('table.txt').read_text()", "table.txt"),
+    ],
+    ids=["script", "module", "data"],
+)
+def test_a_file_that_the_converter_reads_is_part_of_its_key(project, hooked, converting, file):
+    hooked(converting)
+    counts = []
+    for text in ("1", "1", "22", "22"):
+        (project.path / file).write_text(text)
+        project.run("--convert-targets=mine").assert_outcomes(passed=1)
+        counts.append(len(calls(project)))
+    assert counts == [1, 1, 2, 2]
+
+
+def test_a_converter_that_starts_a_program_is_not_cached(project, hooked):
+    hooked("os.system('true')")
+    for _ in range(2):
+        project.run("--convert-targets=mine").assert_outcomes(passed=1)
+    assert len(calls(project)) == 2
+
+
+def test_the_settings_of_a_cure_reach_the_converter(project, hooked):
+    hooked(
+        converting="Path(folder, 'level').write_text(str(settings.get('level')))",
+        running="assert Path(self.path).with_name('level').read_text() == '0'",
+        members="relaxations, optimizer = [{'level': 0}], 'my-optimizer'",
+    )
+    with (project.path / "conftest.py").open("a") as conftest:
+        conftest.write("\nMine.repairs = {'low': Repair('low', '', bool, settings={'level': 0})}")
+    project.run("--convert-targets=mine").assert_outcomes(failed=1)
+    assert outcome(project)["tool"] == "my-optimizer"
+    assert outcome(project)["fixed_by"] == ["low"]
+
+
+def test_a_reproducer_shows_a_fault_that_only_a_stated_tolerance_does(project, hooked):
+    hooked(
+        running="feeds = {name: x * (1 + 2e-6) for name, x in feeds.items()}",
+        test="def test_it(convert_roundtrip): convert_roundtrip(Good(), atol=3e-7, **X)",
+    )
+    project.run("--convert-targets=mine", "--convert-keep=kept").assert_outcomes(failed=1)
+    folder = Path(outcome(project)["reproducer"])
+    shown = subprocess.run([sys.executable, folder / "reproduce.py"], capture_output=True)
+    assert shown.stderr.startswith(b"FAULT")
+    assert json.loads((folder / "case.json").read_text())["settings"] == {}
+
+
+@pytest.mark.parametrize(
+    ("edit", "said"),
+    [
+        ("Mine.runtime += 'Typo'", "cannot load the target's*KeyError"),
+        ("Mine.converter = 'absent.py:convert'", "cannot load the target's*absent.py"),
+        ("Model.used = {'error': float('nan')}", "must be plain data"),
+        ("Model.used = ['fast']", "its runtime's answer to `load`: used"),
+        ("Mine.notes = lambda *_: ['text']", "`notes` must return a list of Notes"),
+        ("Mine.prepare = lambda *_: 'model'", "`prepare` must return an Artifact"),
+        ("Mine.command = lambda _: 'node worker.js'", "must return a list of words"),
+    ],
+)
+def test_a_mistake_in_a_backend_is_a_usage_error(project, hooked, edit, said):
+    hooked()
+    with (project.path / "conftest.py").open("a") as conftest:
+        conftest.write(f"\n{edit}")
+    result = project.run("--convert-targets=mine")
+    result.stdout.fnmatch_lines([f"*UsageError: *{said}*"])
+    assert outcome(project)["stage"] is None
+
+
+def test_the_command_takes_the_settings_that_it_advises(project, hooked, capsys):
+    hooked(running="assert self.level == 0", members="relaxations = [{'level': 0}]")
+    command = ["check", str(write(project.path / "m.onnx")), "--targets=mine", "--examples=4"]
+    assert main(command) == 1
+    (advised,) = re.findall(r"--settings='(.*)' passes", capsys.readouterr().out)
+    assert main([*command, f"--settings={advised}"]) == 0
 
 
 def test_a_missing_package_is_named(project, hooked):

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from pytest_convert.backends import dependencies
 from pytest_convert.backends.artifact import Artifact, Note, NoteKind
 from pytest_convert.backends.host import Host
 from pytest_convert.backends.repair import Repair
@@ -15,7 +19,6 @@ from pytest_convert.core import cache, files
 from pytest_convert.core.errors import StageError, describe
 from pytest_convert.core.results import Stage
 from pytest_convert.graph import Graph
-from pytest_convert.workers import installed
 
 _REWRITING_PACKAGES = ("python", "numpy", "onnx", "onnx-ir", "onnxruntime", "protobuf")
 """What the repairs' rewrites run on."""
@@ -41,41 +44,56 @@ def rewritten(graph: Graph, repairs: Iterable[Repair], path: Path) -> tuple[Grap
     return Graph.save(model, path), applied
 
 
+@dataclass(frozen=True)
+class Converted:
+    artifact: Artifact
+    read: Sequence[str] | None = ()
+    """Further files that decide it. None if they are not known, and then it is not cached."""
+
+
 def cached(
-    host: Host, graph: Graph, shaped_by: object, folder: Path, convert: Callable[[], Artifact]
+    host: Host, graph: Graph, shaped_by: object, folder: Path, convert: Callable[[], Converted]
 ) -> Artifact:
     """What `convert` makes in `folder`, or made in an earlier run.
 
-    `shaped_by` is plain data: all that decides the result, besides the graph and this package.
+    `shaped_by` is plain data: what decides the result, besides the graph and this package.
     """
     if host.cache is None:
-        return convert()
+        return convert().artifact
     here = host.pool.installed(sys.executable, _REWRITING_PACKAGES)
     key = cache.key(graph.digest, shaped_by, _own_code(), here, os.environ.get("PYTHONPATH"))
     store = cache.Cache(host.cache)
     if (saved := store.fetch(key, folder)) is not None:
-        notes = tuple(Note(text, NoteKind[kind]) for text, kind in saved["notes"])
-        repairs, outputs = tuple(saved["repairs"]), saved["outputs"]
-        return Artifact(folder / saved["program"], saved["renamed"], repairs, notes, {}, outputs)
-    artifact = convert()
-    saved = {
+        if cache.key(dependencies.state(saved["read"])) == saved["state"]:
+            return _restored(saved, folder)
+        shutil.rmtree(folder)
+    made = convert()
+    if made.read is not None:
+        state = cache.key(dependencies.state(made.read))
+        store.store(
+            key, folder, {**_saved(made.artifact, folder), "read": made.read, "state": state}
+        )
+    return made.artifact
+
+
+def _saved(artifact: Artifact, folder: Path) -> dict[str, Any]:
+    return {
         "program": str(artifact.path.relative_to(folder)),
         "renamed": artifact.renamed,
         "repairs": artifact.repairs,
         "notes": [(note.text, note.kind.name) for note in artifact.notes],
         "outputs": artifact.outputs,
     }
-    store.store(key, folder, saved)
-    return artifact
 
 
-def code_digest(host: Host, python: str, name: str) -> str | None:
-    """Of the code behind `module:name` or `file.py:name`. People edit it and keep its version."""
-    place = name.rpartition(":")[0]
-    if place.endswith(".py"):
-        return files.digest([Path(place)])
-    question = installed.code_of(place)
-    return host.pool.installed(python, [question]).get(question)
+def _restored(saved: Mapping[str, Any], folder: Path) -> Artifact:
+    return Artifact(
+        folder / saved["program"],
+        saved["renamed"],
+        tuple(saved["repairs"]),
+        tuple(Note(text, NoteKind[kind]) for text, kind in saved["notes"]),
+        outputs=saved["outputs"],
+    )
 
 
 @functools.cache

@@ -9,7 +9,7 @@ import subprocess
 from collections.abc import Iterable, Sequence
 
 from pytest_convert.backends.target import Target
-from pytest_convert.core.errors import SetupError, StageError
+from pytest_convert.core.errors import SetupError, StageError, UsageError
 from pytest_convert.core.results import Stage
 from pytest_convert.workers.log import with_complaints
 from pytest_convert.workers.worker import RemoteError
@@ -22,7 +22,7 @@ def missing_for_cuda(targets: Iterable[Target]) -> list[str]:
         try:
             target.require_installed()
             _probe(target)
-        except (SetupError, StageError) as error:
+        except (UsageError, StageError) as error:
             missing.append(f"{target.name}: {error}")
     return missing
 

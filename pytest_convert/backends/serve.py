@@ -6,8 +6,11 @@ import pkgutil
 import runpy
 from typing import Any
 
-from pytest_convert.backends.runner import NoDevice, Runtime
+from pytest_convert.backends import dependencies
+from pytest_convert.backends.runner import BadSetting, NoDevice, Runtime
 from pytest_convert.core.arrays import Array
+from pytest_convert.core.errors import describe
+from pytest_convert.core.plain import is_json, plain
 from pytest_convert.workers.calls import Reply
 
 _loaded: list[Runtime] = []
@@ -15,9 +18,14 @@ _loaded: list[Runtime] = []
 
 def _resolve(path: str) -> Any:
     file, _, name = path.rpartition(":")
-    if file.endswith(".py"):
-        return runpy.run_path(file)[name]
-    return pkgutil.resolve_name(path)
+    try:
+        if file.endswith(".py"):
+            return runpy.run_path(file)[name]
+        return pkgutil.resolve_name(path)
+    except ImportError:
+        raise
+    except Exception as error:  # No model has been seen yet, so none is at fault.
+        raise BadSetting(f"cannot load the target's {path!r}: {describe(error)}") from None
 
 
 def convert(
@@ -29,8 +37,9 @@ def convert(
     device: str,
     settings: dict[str, Any],
 ) -> Reply:
+    watch = dependencies.Watch()
     made = _resolve(converter)(path, folder, ranges, device, settings)
-    return None if made is None else str(made), []
+    return {"model": None if made is None else str(made), "read": watch.files()}, []
 
 
 def probe_cuda(_: list[Array], runtime: str) -> Reply:
@@ -45,7 +54,10 @@ def load(_: list[Array], runtime: str, path: str, device: str, settings: dict[st
     _loaded.append(_resolve(runtime)(path, device, settings))
     model = _loaded[0]
     outputs, used = getattr(model, "outputs", ()), getattr(model, "used", {})
-    return {"inputs": list(model.inputs), "outputs": list(outputs), "used": used}, []
+    loaded = plain({"inputs": list(model.inputs), "outputs": list(outputs), "used": used})
+    if not is_json(loaded):
+        raise BadSetting(f"a runtime's `inputs`, `outputs` and `used` must be plain data: {loaded}")
+    return loaded, []
 
 
 def run(arrays: list[Array], names: list[str]) -> Reply:

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from pytest_convert.backends.artifact import Artifact, Settings
 from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.target import Target
-from pytest_convert.core import naming
+from pytest_convert.core import naming, typed_json
 from pytest_convert.core.errors import StageError
+from pytest_convert.core.plain import is_json
 from pytest_convert.core.results import Placement, Stage
 from pytest_convert.workers.worker import Launcher, RemoteError, Worker
 
@@ -32,6 +34,15 @@ def _in_order(wanted: Sequence[str], theirs: Sequence[str]) -> list[int]:
         return [theirs.index(name) for name in wanted]
     order = naming.arrange(wanted, [(name,) for name in theirs])
     return order + [index for index in range(len(theirs)) if index not in order]
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    """What a worker says of the model that it has loaded."""
+
+    inputs: list[str]
+    outputs: list[str] = field(default_factory=list)
+    used: dict[str, Any] = field(default_factory=dict)
 
 
 class Session:
@@ -55,7 +66,8 @@ class Session:
         self._host = target.host
         self._worker: Worker | None = None
         self._inputs: list[str] | None = None
-        self._order: list[int] = []
+        self.order: list[int] = []
+        """Where each of the graph's outputs is among the runtime's, if that names them."""
         self._running = False
         self._started = self._first_run = 0.0
 
@@ -98,16 +110,24 @@ class Session:
         if self._inputs is None:
             try:
                 with self._explained(Stage.LOAD):
-                    names = self._worker.receive(Stage.LOAD)[0]
+                    loaded = self._described(self._worker.receive(Stage.LOAD)[0])
             except BaseException:
                 self.close()
                 raise
-            self._inputs = list(names["inputs"])
-            self._order = _in_order(self.artifact.outputs, names.get("outputs", ()))
-            self.used = dict(names.get("used", {}))
+            self._inputs, self.used = loaded.inputs, loaded.used
+            self.order = _in_order(self.artifact.outputs, loaded.outputs)
             loading = time.monotonic() - self._started
             self._first_run = min(_PLANNING * loading, self._host.slow_timeout)
         return self._worker, self._inputs
+
+    def _described(self, reply: object) -> _Loaded:
+        try:
+            loaded = typed_json.convert(reply, _Loaded)
+        except typed_json.Damaged as error:
+            raise self.target.mistake(f"its runtime's answer to `load`: {error}") from None
+        if not is_json(loaded.used):
+            raise self.target.mistake(f"its runtime's `used` must be finite: {loaded.used}")
+        return loaded
 
     def submit(self, arrays: Arrays, timeout: float | None = None) -> None:
         """Start a run."""
@@ -138,9 +158,9 @@ class Session:
 
     def collect(self) -> list[Array]:
         outputs = self._receive()[1]
-        if len(outputs) != len(set(self._order)):
+        if len(outputs) != len(set(self.order)):
             return outputs
-        return [outputs[index] for index in self._order]
+        return [outputs[index] for index in self.order]
 
     def _receive(self) -> tuple[Any, list[Array]]:
         assert self._worker is not None

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,6 +21,7 @@ from pytest_convert.backends.host import Accelerator, Deployment, Host, Package
 from pytest_convert.backends.repair import Repair
 from pytest_convert.core import phrases
 from pytest_convert.core.errors import SetupError, StageError, UsageError, one_line, require_known
+from pytest_convert.core.plain import is_json
 from pytest_convert.core.results import ErrorKind, Stage
 
 if TYPE_CHECKING:
@@ -36,6 +38,10 @@ class Target:
 
     def __init__(self, host: Host, deployment: Deployment = _ON_THE_CPU) -> None:
         self.host, self.deployment = host, deployment
+
+    def mistake(self, what: str) -> UsageError:
+        """A fault in the target's own code, which says nothing about the model."""
+        return UsageError(f"target {self.name} is not written as it must be: {what}")
 
     # Its packages, and where they run.
 
@@ -77,6 +83,8 @@ class Target:
         self, device: str = "cpu", environment: Mapping[str, str] | None = None
     ) -> Launcher:
         if (command := self.command()) is not None:
+            if isinstance(command, str):
+                raise self.mistake("`command()` must return a list of words")
             return self.host.command(command, device, environment)
         return self.host.python(self.python, self.preload, device, environment)
 
@@ -107,12 +115,12 @@ class Target:
         if self.converter is None:
             return Artifact(repaired.path, repairs=tuple(applied), outputs=graph.output_names)
 
-        def convert() -> Artifact:
-            made = self._convert(repaired, folder)
-            return Artifact(made, repairs=tuple(applied), outputs=graph.output_names)
+        def convert() -> conversion.Converted:
+            made, read = self._convert(repaired, folder)
+            artifact = Artifact(made, repairs=tuple(applied), outputs=graph.output_names)
+            return conversion.Converted(artifact, read)
 
-        code = conversion.code_digest(self.host, self.python, self.converter)
-        tools = [self.name, self.converter, code, self.python, self.versions()]
+        tools = [self.name, self.converter, self.python, self.versions()]
         shaped_by = [*tools, applied, graph.output_names, vars(self.deployment)]
         try:
             return conversion.cached(self.host, repaired, shaped_by, folder, convert)
@@ -120,13 +128,14 @@ class Target:
             error.repairs = tuple(applied)
             raise
 
-    def _convert(self, graph: Graph, folder: Path) -> Path:
+    def _convert(self, graph: Graph, folder: Path) -> tuple[Path, list[str] | None]:
+        """The file that the converter made, and the other files that it read if those are known."""
         from pytest_convert.workers.worker import RemoteError
 
         folder.mkdir(parents=True)
         with contextlib.closing(self.launcher(self.deployment.device).worker()) as worker:
             try:
-                made = worker.call(
+                reply = worker.call(
                     Stage.CONVERT,
                     self.host.slow_timeout,
                     "pytest_convert.backends.serve:convert",
@@ -137,10 +146,33 @@ class Target:
                 )
             except RemoteError as error:
                 raise self.failure(Stage.CONVERT, error) from None
-        if not made or (folder / made).parent != folder or not (folder / made).exists():
+        made, read = reply, None
+        if self.command() is None:
+            made, read = reply["model"], reply["read"]
+        if (
+            not isinstance(made, str)
+            or (folder / made).parent != folder
+            or not (folder / made).exists()
+        ):
             cause = f"the converter returned {made!r}, which it did not write in its folder"
             raise StageError(Stage.CONVERT, cause, ErrorKind.GAVE_UP)
-        return folder / str(made)
+        if read is not None:  # The graph is in the key by its content, wherever it lies.
+            own = {
+                str(graph.path.absolute().parent / n) for n in (graph.path.name, *graph.data_files)
+            }
+            read = [
+                path for path in read if path not in own and not Path(path).is_relative_to(folder)
+            ]
+        return folder / made, read
+
+    def prepare_under(
+        self, settings: Settings, artifact: Artifact, graph: Graph, folder: Path
+    ) -> Artifact:
+        """The artifact of `graph` under further settings, which only a `converter` is given."""
+        if self.converter is None:
+            return artifact
+        deployment = replace(self.deployment, settings={**self.deployment.settings, **settings})
+        return type(self)(self.host, deployment).prepare(graph, folder, artifact.repairs)
 
     def prepare_trace(
         self, save: Callable[[Path], None], example: Arrays, folder: Path
@@ -181,6 +213,8 @@ class Target:
                 require_known(f"value of {name}", [value], allowed)
             elif not isinstance(value, allowed):
                 raise UsageError(f"setting {name!r} must be a {allowed.__name__}, not {value!r}")
+            if not is_json(value):
+                raise UsageError(f"setting {name!r} must be plain and finite data, not {value!r}")
 
     @property
     def accelerator(self) -> Accelerator | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -29,3 +30,12 @@ def plain(value: Any) -> Any:
 def is_whole(value: object) -> bool:
     """Whether a plain value is an integer that numpy can hold. A bool is not."""
     return isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63
+
+
+def is_json(value: object) -> bool:
+    """Whether a worker and a report can both hold it."""
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        return False
+    return True

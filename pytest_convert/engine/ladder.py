@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pytest_convert.backends import placement
-from pytest_convert.backends.artifact import Artifact, Note, NoteKind
+from pytest_convert.backends.artifact import Artifact, Note, NoteKind, Settings
 from pytest_convert.backends.repair import Repair
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Target
@@ -141,22 +141,26 @@ class Ladder:
         made: list[Artifact] = []
         for repairs in self._sets(allowed, fitting):
             try:
-                made.insert(0, target.prepare(graph, self._job.scratch(), repairs))
-                yield made[0]
+                artifact = target.prepare(graph, self._job.scratch(), repairs)
             except StageError as error:
                 self.refusal = error
+                continue
+            if not isinstance(artifact, Artifact):
+                raise target.mistake(f"`prepare` must return an Artifact, not {artifact!r}")
+            made.insert(0, artifact)
+            yield artifact
         free = target.settings.keys() - target.deployment.settings.keys()
         for repair in fitting:
-            if not repair.settings or not repair.settings.keys() <= free:
-                continue
-            note = Note(f"deploy it with the settings {repair.settings}", NoteKind.CAVEAT)
-            for artifact in made:
-                yield replace(
-                    artifact,
-                    repairs=(*artifact.repairs, repair.name),
-                    notes=(*artifact.notes, note),
-                    settings=repair.settings,
-                )
+            if repair.settings and repair.settings.keys() <= free:
+                for artifact in made:
+                    with contextlib.suppress(StageError):  # The failure without it stays.
+                        yield self._under(repair.name, repair.settings, artifact, graph)
+
+    def _under(self, repair: str, settings: Settings, artifact: Artifact, graph: Graph) -> Artifact:
+        artifact = self._target.prepare_under(settings, artifact, graph, self._job.scratch())
+        note = Note(f"deploy it with the settings {settings}", NoteKind.CAVEAT)
+        repairs, notes = (*artifact.repairs, repair), (*artifact.notes, note)
+        return replace(artifact, repairs=repairs, notes=notes, settings=settings)
 
     def _sets(self, allowed: Sequence[Repair], fitting: Sequence[Repair]) -> list[list[str]]:
         """The sets of repairs to convert with. "auto" first tries only what cannot be left out."""

@@ -38,7 +38,10 @@ def passed(trial: Trial) -> Outcome:
 def _notes(trial: Trial) -> Iterator[Note]:
     session, target = trial.session, trial.session.target
     yield from session.artifact.notes
-    yield from target.notes(session.used)
+    own = target.notes(session.used)
+    if not isinstance(own, (list, tuple)) or not all(isinstance(note, Note) for note in own):
+        raise target.mistake(f"`notes` must return a list of Notes, not {own!r}")
+    yield from own
     for name in session.artifact.repairs:
         if name in target.repairs and (cost := target.repairs[name].cost):
             yield Note(f"{name}: {cost}")

@@ -192,6 +192,6 @@ class Run:
         if self.config.option.collectonly:
             return
         for target in self.toolchain.selected:
-            with contextlib.suppress(SetupError):  # The first cell that needs it says so.
+            with contextlib.suppress(UsageError):  # The first cell that needs it says so.
                 target.require_installed()
                 target.warm_up()

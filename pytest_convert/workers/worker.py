@@ -60,7 +60,7 @@ class Worker:
     def receive(self, stage: Stage) -> tuple[Any, list[Array]]:
         with self._watching(stage) as channel:
             reply, arrays = wire.receive(channel)
-            if not isinstance(reply, dict) or not ("value" in reply or reply.get("errors")):
+            if not _is_a_reply(reply):
                 raise wire.Garbled(str(reply))
         if "value" in reply:
             return reply["value"], arrays
@@ -124,6 +124,15 @@ class Launcher(Protocol):
 
     def close(self) -> None:
         """End every worker that it made."""
+
+
+def _is_a_reply(body: object) -> bool:
+    match body:
+        case {"value": _}:
+            return True
+        case {"errors": [*errors]} if errors:
+            return all(isinstance(e, list) and list(map(type, e)) == [str, str] for e in errors)
+    return False
 
 
 def _ending(code: int, log: str) -> str:

@@ -49,9 +49,11 @@ def convert(target: Customer, graph: Graph, folder: Path, repairs: Sequence[str]
         raise StageError(Stage.CONVERT, cause, ErrorKind.GAVE_UP)
     flags = {name: value for name, value in os.environ.items() if name.startswith("FLAGS_")}
     shaped_by = [target.converter_identity(), repairs, flags]
-    artifact = conversion.cached(
-        target.host, graph, shaped_by, folder, lambda: _convert(target, graph, folder, repairs)
-    )
+
+    def convert_anew() -> conversion.Converted:
+        return conversion.Converted(_convert(target, graph, folder, repairs))
+
+    artifact = conversion.cached(target.host, graph, shaped_by, folder, convert_anew)
     if (graph.opset or 0) <= _NEWEST_OPSET:
         return artifact
     note = Note(f"X2Paddle read opset {graph.opset} as {_NEWEST_OPSET}")

@@ -114,10 +114,13 @@ def _runtime(inquiry: Inquiry, otherwise: str) -> Diagnosis:
     assert inquiry.trial is not None
     target, verdict = inquiry.target, inquiry.failure.verdict
     failed = inquiry.trial.session
-    artifact, deployed, again = failed.artifact, failed.settings, None
+    deployed, again = failed.settings, None
     for relaxed in target.relaxations:
         if relaxed.items() <= {**deployed, **failed.used}.items():
             continue
+        artifact = failed.artifact
+        if target.reads_onnx and target.name not in inquiry.subject.artifacts:
+            artifact = target.prepare_under(relaxed, artifact, inquiry.graph, inquiry.job.scratch())
         again = inquiry.judge(inquiry.session(artifact, relaxed))
         if again.ok and inquiry.course.passes(inquiry.session(artifact, relaxed), inquiry.failing):
             return Diagnosis(
