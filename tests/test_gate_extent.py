@@ -124,6 +124,14 @@ def test_it_spreads_to_another_output(gate):
     assert "output 1" in change.text
 
 
+def test_a_wrong_index_that_comes_nearer_is_still_another(gate):
+    def first(y):
+        return y[0].argmax(0, keepdim=True)
+
+    before = model(lambda y, n: first(y) + 90, first)
+    assert kinds(gate(before, model(lambda y, n: first(y) + 30, first))) == ["altered"]
+
+
 def test_wrong_indices_become_other_wrong_indices(gate):
     def ranks(y):
         return y.argmax(1)

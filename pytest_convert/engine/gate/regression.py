@@ -135,7 +135,8 @@ class Regression:
         if not probe.verdict(index).wrong:
             return None
         is_exact = self.same_setup
-        if old.stage is Stage.VALUES and not found.is_constant:
+        # One wrong integer is as bad as another, however near it is.
+        if old.stage is Stage.VALUES and found.visible and not found.is_constant:
             is_mended = found.worst() <= _MENDING * old.error
             if is_mended and found.worst() <= _DRIFT * found.visible:
                 return None
