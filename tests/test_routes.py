@@ -62,6 +62,13 @@ def test_the_dynamo_exporter_keeps_dims_dynamic_and_takes_the_blame(check, ort, 
     assert (outcome.tool, outcome.node.module) == (Tool.EXPORTER, "0")
 
 
+def test_an_earlier_dynamo_export_does_not_change_the_next(ort):
+    given = {"inputs": {"x": ("seq", "batch", 3)}, "exporter": "dynamo", "opset": 18, "examples": 4}
+    first, second = (ort(torch.nn.GRU(3, 4), {"diagnosis": False}, **given) for _ in range(2))
+    assert first.stage is not Stage.EXPORT
+    assert second.stage is first.stage
+
+
 def test_an_opset_that_dynamo_cannot_reach_is_said(ort):
     outcome = ort(torch.nn.LayerNorm(768), exporter="dynamo", opset=9, **ROWS)
     assert (outcome.stage, "cannot reach opset 9" in outcome.cause) == (Stage.EXPORT, True)

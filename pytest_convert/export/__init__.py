@@ -93,6 +93,8 @@ class Exporter:
             options["dynamo"] = self.kind == "dynamo"
         options |= {**self._input_options(), **self.options, "verbose": watch is not None}
         path.parent.mkdir(parents=True, exist_ok=True)
+        if self.kind == "dynamo":
+            _forget_earlier_exports()
         with self.reference.restoring(thorough=True), exporting() as caught:
             with self._model_and_args(arrays, watch or contextlib.nullcontext()) as (model, args):
                 torch.onnx.export(model, args, str(path), **options)
@@ -196,6 +198,16 @@ def available(exporter: str) -> str:
 def has_legacy_exporter() -> bool:
     moved = importlib.util.find_spec("torch.onnx._internal.torchscript_exporter")
     return "dynamo" in _ARGUMENTS and bool(moved or hasattr(torch.onnx.utils, "_model_to_graph"))
+
+
+def _forget_earlier_exports() -> None:
+    """Make this export the process's first, as it is in the user's script.
+
+    torch 2.13 swaps in other kernels for RNNs during an export, and leaves the old ones in its
+    dispatch cache. So a second export of an RNN finds its length static, and raises.
+    """
+    for op in torch._ops.get_cached_ops():
+        op._dispatch_cache.clear()
 
 
 def _like(original: torch.Tensor, values: torch.Tensor) -> torch.Tensor:
