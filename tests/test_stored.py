@@ -36,6 +36,16 @@ def test_an_update_keeps_all_of_format_1_and_completes_it(project):
     assert project.report["gate"]["incomplete"] == 0
 
 
+def test_a_partial_update_keeps_the_other_cells_of_format_1(project):
+    shutil.copy(STORED / "suite.py", project.path / "test_it.py")
+    path = Path(shutil.copy(STORED / "baseline-1.json", project.path))
+    gate = ORT, f"--convert-baseline={path}", "--rootdir=."
+    assert project.run(*gate, "-k", "good", "--convert-update-baseline").ret == 0
+    project.run(*gate).assert_outcomes(passed=1, xfailed=1)
+    assert project.report["gate"]["changes"] == []
+    assert project.report["gate"]["incomplete"] == 1
+
+
 def test_a_report_of_format_1(capsys):
     assert main(["report", str(STORED / "report-1.json"), "--format=html", "--check"]) == 0
     page = capsys.readouterr().out

@@ -6,6 +6,7 @@ A `place` is the path of a value within its file, as in `$.cells[3].opset`.
 from __future__ import annotations
 
 import dataclasses
+import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from typing import Annotated, Any, TypeVar, overload
@@ -50,8 +51,9 @@ def convert(saved: object, kind: Any, place: str = "$") -> Any:
 
 
 def plain(value: object) -> Any:
-    """`value` as dicts, sequences, strings and numbers."""
-    return msgspec.to_builtins(value, enc_hook=_encode)
+    """`value` as dicts, lists, strings and numbers."""
+    # msgspec would leave out each field that `convert` gave its default.
+    return json.loads(json.dumps(value, default=_encode))
 
 
 def require_keys(saved: Mapping[str, Any], keys: Iterable[str], place: str) -> None:
@@ -99,4 +101,6 @@ def _decode(kind: type, saved: object) -> object:
 def _encode(value: Any) -> object:
     if isinstance(value, range):
         return [value[0], value[-1], value.step]
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     return value.to_json()
