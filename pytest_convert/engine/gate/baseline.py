@@ -81,6 +81,8 @@ class StoredResult:
         for outcome in saved["targets"].values():
             if extent := outcome["extent"]:
                 extent["profiles"] = _sorted(extent["profiles"])
+                if extent["setup"] is None:
+                    del extent["setup"]
         if strength := saved["strength"]:
             strength["tolerances"] = _sorted(strength["tolerances"])
         return saved
