@@ -1,12 +1,15 @@
 """CUDA. Tests marked `gpu` need one and skip without; the others check the refusal."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
-from models_zoo import bilstm, carn, dense
+from models_zoo import carn, dense
 from pytest_convert import Status, ZooModel
 from pytest_convert.backends.cuda import missing_for_cuda
 from pytest_convert.core.errors import SetupError, UsageError
+from pytest_convert.core.known import listed
 from pytest_convert.plugin.activation import activate
 from pytest_convert.spec import zoo
 from tests import engine, faults, lengths
@@ -128,15 +131,14 @@ def test_a_wrong_weight_is_caught_on_the_gpu(on_gpu, monkeypatch):
 
 @pytest.mark.gpu
 @needs_torch_gpu
-@pytest.mark.parametrize(
-    "model",
-    [carn.ZOO[0], bilstm.BILSTM, bilstm.BILSTM_UNSORTED, ZOO["bigru_h0"], dense.DENSE],
-    ids=str,
-)
-def test_a_reference_on_the_gpu(ort, model):
-    module = model.build().cuda()
-    assert ort(module, opset=11, **model.arguments).message is None
-    assert next(module.parameters()).is_cuda
+@pytest.mark.parametrize("opset", [9, 11])
+@pytest.mark.parametrize("name", ZOO)
+def test_a_reference_on_the_gpu(ort, name, opset):
+    model = replace(ZOO[name], device="cuda")
+    known = [failure.stage for failure in model.known_failures if opset in listed(failure.opsets)]
+    outcome = ort(model.model, opset=opset, **model.arguments)
+    assert list(listed(outcome.stage)) == known, outcome.message
+    assert next(model.model.parameters()).is_cuda
 
 
 @pytest.mark.gpu

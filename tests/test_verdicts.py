@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+import torch
 
 from benchmarks.verdicts import faults, gated, mutants, sound
 from benchmarks.verdicts.domain import Array, Domain, Floats, between
@@ -19,6 +20,7 @@ from benchmarks.verdicts.harness import Conversion, Harness
 from benchmarks.verdicts.model import DTYPES, run_module
 from benchmarks.verdicts.models import MODELS
 from benchmarks.verdicts.screening import Screen
+from benchmarks.verdicts.simulated.gpu import Gpu
 from benchmarks.verdicts.simulated.interpreter import Interpreter, plain_session
 from benchmarks.verdicts.simulated.sequential import Sequential, average_pool
 from benchmarks.verdicts.simulated.winograd import Winograd
@@ -89,6 +91,37 @@ def test_a_simulated_kernel_computes_its_op_and_rounds_in_its_own_way(
     assert simulated.dtype == np.float32
     np.testing.assert_allclose(simulated, truth, rtol=0, atol=1e-4 * np.abs(truth).max())
     assert not np.array_equal(simulated, pytorch)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "conv1d-dilated",
+        "conv2d-grouped",
+        "conv-transpose2d",
+        "linear-25088",
+        "causal-attention",
+        "batch-norm2d",
+        "instance-norm2d-any-size",
+        "layer-norm-of-map",
+        "log-softmax-50000",
+        "global-avg-pool2d",
+        "mean-of-photo",
+    ],
+)
+def test_the_gpus_kernels_compute_their_ops(name: str, device: str, tmp_path: Path) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("torch sees no GPU")
+    conversion = Conversion.exported(MODELS[name], "float32", tmp_path)
+    feeds = conversion.model.example("float32")
+    [expected] = run_module(conversion.module, feeds)
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        runtime = Gpu(str(conversion.path), "cpu", {})
+        runtime.device = device
+        [actual] = runtime.run(feeds)
+    assert sound.targets_of(conversion, "kernels") == ["gpu-kernels"]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
 
 def test_a_sequential_pool_averages_each_window(tmp_path: Path) -> None:
@@ -179,7 +212,7 @@ def test_an_alarm_is_reported_with_its_errors_against_float64(
     model = replace(MODELS["tanh"], paddle=False)
     other = Conversion.exported(MODELS["sigmoid"], "float32", tmp_path)
     wrong = replace(Conversion.exported(model, "float32", tmp_path), path=other.path)
-    verdicts = sound.check_cell(harness, wrong, "file+module", SEED)
+    verdicts = sound.check_cell(harness, wrong, "file+module", ["onnxruntime"], SEED)
     assert all("against float64, output 0" in verdict.alarm for verdict in verdicts)
     assert not sound.report(verdicts)
 

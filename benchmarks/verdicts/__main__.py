@@ -17,6 +17,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+
 from benchmarks.verdicts import gated, jobs, mutants, sound
 from benchmarks.verdicts.harness import ROUTES
 from benchmarks.verdicts.model import DTYPES
@@ -37,12 +39,17 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--dtype", choices=DTYPES, help="this one alone")
     parser.add_argument("--route", choices=ROUTES, help="this one for every sound cell")
     parser.add_argument("--past", choices=gated.PASTS, help="this one for every gated graph")
+    parser.add_argument("--on-gpu", choices=sound.ON_GPU, help="for the sound half")
     parser.add_argument("--jobs", type=int, default=1, help="processes")
     options = parser.parse_args(argv)
     if not set(options.parts) <= set(PARTS):
         parser.error(f"a part is {' or '.join(PARTS)}")
     if min(options.seeds, options.jobs) < 1:
         parser.error("--seeds and --jobs must be at least 1")
+    if options.on_gpu and not torch.cuda.is_available():
+        parser.error("--on-gpu needs a torch that sees a GPU")
+    if options.on_gpu == "reference" and options.route == "file":
+        parser.error("the route `file` has no module to put on the GPU")
     parts = options.only.split(",")
     options.names = [name for name in MODELS if any(part in name for part in parts)]
     if not options.names:
@@ -73,7 +80,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if "sound" in parts:
         seeds = range(options.first_seed, options.first_seed + options.seeds)
         routes = [options.route] if options.route else ROUTES
-        task = functools.partial(sound.check_model, seeds=seeds, dtypes=dtypes, routes=routes)
+        if options.on_gpu == "reference":
+            routes = [route for route in routes if "module" in route]
+        given = {"seeds": seeds, "dtypes": dtypes, "routes": routes, "on_gpu": options.on_gpu}
+        task = functools.partial(sound.check_model, **given)
         met &= sound.report(gather(task, sound.progress, options))
     if "mutants" in parts:
         task = functools.partial(mutants.check_model, seed=options.first_seed, dtypes=dtypes)

@@ -21,7 +21,7 @@ class Fault:
     reason: str
     models: tuple[str, ...]
     dtypes: tuple[str, ...] = ("float32", "float16")
-    targets: tuple[str, ...] = ("onnxruntime", "paddle", "sequential", "winograd")
+    targets: tuple[str, ...] = ("onnxruntime", "paddle", "sequential", "winograd", "gpu-kernels")
     stage: Stage = Stage.VALUES
     excess: float = CLEARLY_WORSE
     """The least error that it causes, in units of PyTorch's. An overflow's is infinite."""
@@ -61,14 +61,14 @@ FAULTS = (
         "the export of a variance multiplies by the number of terms, which overflows float16",
         ("mean-and-std", "standardized-audio", "speaker-embedding"),
         dtypes=("float16",),
-        targets=("sequential",),
+        targets=("sequential", "gpu-kernels"),
         excess=math.inf,
     ),
     Fault(
         "the export keeps attention's scores in float16, where values near 1e3 overflow them",
         ("encoder-layer", "decoder-layer"),
         dtypes=("float16",),
-        targets=("sequential",),
+        targets=("sequential", "gpu-kernels"),
         excess=math.inf,
     ),
     Fault(

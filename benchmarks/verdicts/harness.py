@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import tempfile
 import uuid
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from pytest_convert.core.config import Config
 from pytest_convert.core.results import Outcome, Result
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.targets import Target
+from pytest_convert.workers.worker import Launcher
 from tests import engine
 
 ROUTES = ("module", "file+module", "file")
@@ -36,6 +38,19 @@ class WinogradTarget(SequentialTarget):
     runtime = "benchmarks.verdicts.simulated.winograd:Winograd"
 
 
+class GpuTarget(Target):
+    name = "gpu-kernels"
+    title = "cuDNN's and cuBLAS's kernels"
+    runtime = "benchmarks.verdicts.simulated.gpu:Gpu"
+
+    def launcher(
+        self, device: str = "cpu", environment: Mapping[str, str] | None = None
+    ) -> Launcher:
+        """Its worker sees the GPU, although the cell's other targets are on the CPU."""
+        variables = {"NVIDIA_TF32_OVERRIDE": "0", "ORT_DISABLE_TELEMETRY": "1"}
+        return self.host.pool.python(self.python, ["benchmarks.verdicts.simulated.gpu"], variables)
+
+
 @dataclass(frozen=True)
 class Conversion:
     """A model in one dtype, and a file that claims to compute it."""
@@ -44,6 +59,8 @@ class Conversion:
     dtype: str
     module: nn.Module
     path: Path
+    device: str = "cpu"
+    """Where the plugin finds the module."""
 
     @classmethod
     def exported(cls, model: Model, dtype: str, folder: Path) -> Conversion:
@@ -62,7 +79,7 @@ class Harness:
         self.cache = cache
         self._options = Config(cache=cache / "conversions", diagnosis=False)
         self.toolchain = Toolchain(self._options)
-        for target in (SequentialTarget, WinogradTarget):
+        for target in (SequentialTarget, WinogradTarget, GpuTarget):
             self.toolchain.targets[target.name] = target
 
     def check(
@@ -85,9 +102,12 @@ class Harness:
             "opset": model.opset,
             **given,
         }
+        module = conversion.module
+        if conversion.device != "cpu":
+            module = copy.deepcopy(module).to(conversion.device)
         if route == "file+module":
-            given["reference"] = conversion.module
-        source = conversion.module if route == "module" else conversion.path
+            given["reference"] = module
+        source = module if route == "module" else conversion.path
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
             warnings.simplefilter("ignore")
             return engine.check(self.toolchain, Path(folder), source, **given)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -17,10 +17,13 @@ import onnx
 from benchmarks.verdicts import evidence, faults
 from benchmarks.verdicts.harness import ROUTES, Conversion, Harness
 from benchmarks.verdicts.model import Model
-from benchmarks.verdicts.simulated import winograd
+from benchmarks.verdicts.simulated import gpu, winograd
 from benchmarks.verdicts.simulated.sequential import Sequential
 from pytest_convert import Status, UsageError
 from pytest_convert.core.results import Stage, format_sizes
+
+ON_GPU = ("kernels", "reference")
+"""What may run on a GPU: the target's sums, or the module."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,14 @@ class Verdict:
         )
 
 
-def targets_of(conversion: Conversion) -> list[str]:
+def targets_of(conversion: Conversion, on_gpu: str | None) -> list[str]:
     """A simulated target is left out where it would only repeat ONNX Runtime."""
     nodes = onnx.load(conversion.path).graph.node
+    if on_gpu == "kernels":
+        return ["gpu-kernels"] if any(node.op_type in gpu.KERNELS for node in nodes) else []
+    if on_gpu == "reference":
+        has_weights = bool(conversion.module.state_dict())
+        return ["onnxruntime"] if has_weights else []
     is_half = conversion.dtype == "float16"
     targets = ["onnxruntime"]
     if conversion.model.paddle and not is_half:
@@ -77,6 +85,7 @@ def check_model(
     seeds: Sequence[int],
     dtypes: Sequence[str],
     routes: Sequence[str] = ROUTES,
+    on_gpu: str | None = None,
 ) -> list[Verdict]:
     verdicts = []
     with tempfile.TemporaryDirectory() as folder:
@@ -84,14 +93,21 @@ def check_model(
             if dtype not in dtypes:
                 continue
             conversion = Conversion.exported(model, dtype, Path(folder))
+            if on_gpu == "reference":
+                conversion = replace(conversion, device="cuda")
+            targets = targets_of(conversion, on_gpu)
+            if not targets:
+                continue
             for seed in seeds:
                 route = routes[(model.seed + seed + turn) % len(routes)]
-                verdicts += check_cell(harness, conversion, route, seed)
+                verdicts += check_cell(harness, conversion, route, targets, seed)
     return verdicts
 
 
-def check_cell(harness: Harness, conversion: Conversion, route: str, seed: int) -> list[Verdict]:
-    model, targets = conversion.model, targets_of(conversion)
+def check_cell(
+    harness: Harness, conversion: Conversion, route: str, targets: Sequence[str], seed: int
+) -> list[Verdict]:
+    model = conversion.model
     cell = (model.name, conversion.dtype, route, seed)
     try:
         result = harness.check(

@@ -33,7 +33,7 @@ def plain_session(model: onnx.ModelProto) -> ort.InferenceSession:
 
 
 @dataclass(frozen=True)
-class _Step:
+class Step:
     """A node, read once: protobuf's fields are slow to reach."""
 
     op: str
@@ -45,7 +45,7 @@ class _Step:
     """Steps with equal keys can share one session."""
 
     @classmethod
-    def of(cls, node: onnx.NodeProto) -> _Step:
+    def of(cls, node: onnx.NodeProto) -> Step:
         attributes = {a.name: helper.get_attribute_value(a) for a in node.attribute}
         for name, value in attributes.items():
             if isinstance(value, onnx.GraphProto):
@@ -62,7 +62,7 @@ class _Program:
         self.inputs = [value.name for value in graph.input if value.name not in self.constants]
         self.outputs = [value.name for value in graph.output]
         self.steps = []
-        for step in map(_Step.of, graph.node):
+        for step in map(Step.of, graph.node):
             if step.op == "Constant" and "value" in step.attributes:
                 self.constants[step.outputs[0]] = step.attributes["value"]
             else:
@@ -92,7 +92,7 @@ class Interpreter:
             elif step.op == "Loop":
                 results = self._run_loop(step.attributes["body"], operands, values)
             else:
-                results = self._run_step(step, operands)
+                results = self.run_step(step, operands)
             values.update(zip(step.outputs, results, strict=True))
         return [values[name] for name in program.outputs]
 
@@ -110,14 +110,14 @@ class Interpreter:
             rows.append(row)
         return [*carried, *(np.stack(column) for column in zip(*rows, strict=True))]
 
-    def _run_step(self, step: _Step, operands: Sequence[Any]) -> list[Array]:
+    def run_step(self, step: Step, operands: Sequence[Any]) -> list[Array]:
         is_half = any(x is not None and x.dtype == np.float16 for x in operands)
         if not is_half or step.op in _MOVES_ONLY:
             return self._compute(step, operands)
         results = self._compute(step, [_cast(x, np.float16, np.float32) for x in operands])
         return [_cast(x, np.float32, np.float16) for x in results]
 
-    def _compute(self, step: _Step, operands: Sequence[Any]) -> list[Array]:
+    def _compute(self, step: Step, operands: Sequence[Any]) -> list[Array]:
         if step.op in self.kernels and operands[0].dtype == np.float32 and operands[0].size:
             result = self.kernels[step.op](*operands, **step.attributes)
             if result is not None:
@@ -128,7 +128,7 @@ class Interpreter:
             self._sessions[key] = plain_session(self._alone(step, feeds))
         return list(self._sessions[key].run(None, feeds))
 
-    def _alone(self, step: _Step, feeds: Mapping[str, Array]) -> onnx.ModelProto:
+    def _alone(self, step: Step, feeds: Mapping[str, Array]) -> onnx.ModelProto:
         """A model of that one node, for operands of any shape."""
         inputs = [f"in{i}" if name else "" for i, name in enumerate(step.inputs)]
         outputs = [f"out{i}" for i in range(len(step.outputs))]
