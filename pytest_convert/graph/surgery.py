@@ -18,14 +18,22 @@ WEIGHTS_APART_FROM_INPUTS = 4
 
 
 def exposing(graph: Graph, path: Path) -> Graph:
-    """The graph with every tensor that it computes among its outputs."""
+    """The graph with every tensor of numbers that it computes among its outputs."""
     model = graph.editable()
+    if _casts_to_text(model):
+        from onnx_ir.passes.common import ShapeInferencePass
+
+        ShapeInferencePass(check_type=False, strict_mode=False)(model)
     for node in model.graph:
         if not any(word in node.op_type for word in ("Sequence", "Optional", "If", "Loop")):
-            model.graph.outputs.extend(
-                v for v in node.outputs if v.name and not v.is_graph_output()
-            )
+            numbers = (v for v in node.outputs if v.name and v.dtype is not ir.DataType.STRING)
+            model.graph.outputs.extend(v for v in numbers if not v.is_graph_output())
     return Graph.save(model, path)
+
+
+def _casts_to_text(model: ir.Model) -> bool:
+    casts = (node for node in model.graph if node.op_type == "Cast")
+    return any(node.attributes.get_int("to") == ir.DataType.STRING for node in casts)
 
 
 def operands(node: ir.Node) -> list[ir.Value]:
