@@ -1,13 +1,12 @@
-"""Stock X2Paddle against repairs="auto", on four sets.
+"""Stock X2Paddle against repairs="auto", on three sets.
 
-python -m benchmarks.repairs [models] [corpus] [operators] [recurrent] [other-models]
+python -m benchmarks.repairs [models] [corpus] [recurrent] [other-models]
 """
 
 from __future__ import annotations
 
 import collections
 import contextlib
-import shutil
 import statistics
 import sys
 import tempfile
@@ -25,7 +24,7 @@ from pytest_convert.core.config import Config
 from pytest_convert.core.errors import StageError
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.graph import Graph
-from tests import architectures, cases, engine, operators, recurrent
+from tests import architectures, cases, engine, recurrent
 
 Cells = Iterator[tuple[str, Any, dict[str, Any]]]
 
@@ -106,21 +105,6 @@ def compare(toolchain: Toolchain, title: str, cells: Cells) -> bool:
     return count["repaired"] == count["cells"]
 
 
-def operator_tests(toolchain: Toolchain) -> bool:
-    found, counts = operators.cases(), {}
-    toolchain.config = Config()
-    for title, repairs in (("stock", None), ("repaired", "auto")):
-        counts[title] = collections.Counter()
-        with tempfile.TemporaryDirectory() as scratch:
-            for case in found:
-                counts[title][
-                    operators.verdict(toolchain, Path(scratch, "case"), case, repairs)[0]
-                ] += 1
-                shutil.rmtree(Path(scratch, "case"))
-        print(f"operators, {title}: {dict(counts[title])}, of {len(found)}")
-    return counts["repaired"]["passed"] >= 280 and not counts["repaired"]["wrong"]
-
-
 def main() -> int:
     with contextlib.closing(Toolchain(Config())) as toolchain:
         sets = {
@@ -128,13 +112,12 @@ def main() -> int:
                 toolchain, "models", pretrained(architectures.NAMED, (14, 17))
             ),
             "corpus": lambda: compare(toolchain, "corpus", corpus()),
-            "operators": lambda: operator_tests(toolchain),
             "recurrent": lambda: compare(toolchain, "recurrent", family()),
             "other-models": lambda: compare(
                 toolchain, "other models", pretrained(architectures.OTHERS, (17,))
             ),
         }
-        met = [sets[name]() for name in sys.argv[1:] or list(sets)[:4]]
+        met = [sets[name]() for name in sys.argv[1:] or list(sets)[:3]]
     return not all(met)
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import onnx_ir as ir
 
-from pytest_convert.backends import conversion
+from pytest_convert.backends.paddle.base import X2PaddleTarget
 from pytest_convert.export import Exporter
 from pytest_convert.graph import Graph
 
@@ -22,13 +22,14 @@ def in_export(monkeypatch, damage):
 
 def in_conversion(monkeypatch, damage):
     """Damage what a converter is given, as a wrong mapping would."""
-    repair = conversion.rewritten
+    prepare = X2PaddleTarget.prepare
 
-    def damaged(graph, allowed, path):
+    def damaged(target, graph, folder, repairs):
         damage(model := graph.editable())
-        return repair(Graph.save(model, path.with_name("damaged.onnx")), allowed, path)
+        path = folder.with_name(f"{folder.name}-damaged.onnx")
+        return prepare(target, Graph.save(model, path), folder, repairs)
 
-    monkeypatch.setattr(conversion, "rewritten", damaged)
+    monkeypatch.setattr(X2PaddleTarget, "prepare", damaged)
 
 
 def wrong_weight(model, name=None, factor=1.01):

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from pytest_convert import Status, Tool
 from tests.cases import CASES
 from tests.engine import Lambda
+from tests.verdicts.kit import graph
 
 
 def attend(self, x):
@@ -42,13 +43,13 @@ def test_a_size_that_stays_a_tensor_is_not_frozen(ort, convert):
     assert ort(Lambda(lambda x: x / x.shape[0]), inputs={"x": ("n",)}).status is Status.PASSED
 
 
-def test_a_line_that_a_repair_handles_is_not_the_one_to_rewrite(paddle):
-    def forward(self, x):
-        return F.max_pool2d(self.norm(x), 2, stride=1, dilation=2)
-
-    model = Lambda(forward, norm=torch.nn.LayerNorm(6))
-    given = {"inputs": {"x": ("n", 2, 6, 6)}, "opset": 17}
-    stock, repaired = paddle(model, **given), paddle(model, repairs="auto", **given)
-    assert (stock.node.op, repaired.node.op) == ("LayerNormalization", "MaxPool")
+def test_a_line_that_a_repair_handles_is_not_the_one_to_rewrite(paddle, tmp_path):
+    text = """g (float[n,2] x) => (float[n,2] y) <float[2] w = {1, 2}> {
+        t = LayerNormalization(x, w)  byte = Cast<to=17>(t)  y = Cast<to=1>(byte) }"""
+    path = graph(tmp_path / "m.onnx", text, 19)
+    stock, repaired = paddle(path), paddle(path, repairs="auto")
+    assert (stock.node.op, repaired.node.op) == ("LayerNormalization", "Cast")
     assert 'repairs="auto"' in stock.message
-    assert ["write that line" in outcome.message for outcome in (stock, repaired)] == [False, True]
+    assert "write that line" not in stock.message
+    assert repaired.message.startswith("The direct converter cannot convert")
+    assert "write that line" in repaired.message

@@ -11,18 +11,20 @@ import torch
 
 from pytest_convert import Stage, Status
 from pytest_convert.backends import conversion as shared
-from pytest_convert.backends.paddle import conversion, repairs
+from pytest_convert.backends.paddle import direct
+from pytest_convert.backends.paddle import x2paddle_conversion as conversion
 from pytest_convert.core.cache import Cache
 from pytest_convert.workers import installed
 from tests import faults
+from tests.engine import Lambda
 from tests.test_onnx_files import WEIGHT, write
 
 
 @pytest.fixture
 def converts(paddle, tmp_path, monkeypatch):
     """Checks a model, and says whether X2Paddle had to run."""
-    calls, convert = [], conversion._convert
-    monkeypatch.setattr(conversion, "_convert", lambda *args: calls.append(1) or convert(*args))
+    calls, convert = [], conversion.convert
+    monkeypatch.setattr(conversion, "convert", lambda *args: calls.append(1) or convert(*args))
     linear = torch.nn.Linear(2, 2)
 
     def converts(model=linear, **options):
@@ -58,9 +60,9 @@ def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_pat
     assert converts(backend_options={"paddle-python": str(other)})
 
 
-def test_an_edit_to_a_repair_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
+def test_an_edit_to_our_converter_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
     monkeypatch.setattr(shared.files, "digest", set)
-    assert {*Path(repairs.__file__).parent.glob("*.py")} <= shared._own_code.__wrapped__()
+    assert {*Path(direct.__file__).parent.rglob("*.py")} <= shared._own_code.__wrapped__()
 
     (mapper := tmp_path / "x2paddle" / "op_mapper" / "opset.py").parent.mkdir(parents=True)
     (tmp_path / "x2paddle" / "__init__.py").touch()
@@ -70,6 +72,14 @@ def test_an_edit_to_a_repair_or_to_x2paddle_is_seen(tmp_path, monkeypatch):
         mapper.write_text(code)
         seen.append(installed.ask(sys.executable, [installed.code_of("x2paddle")]))
     assert seen[0] == seen[2] != seen[1]
+
+
+def test_the_key_holds_which_axes_can_be_empty(paddle, tmp_path):
+    model, options = Lambda(lambda x: x.t().softmax(0)), {"cache": tmp_path / "cache"}
+    given = {"inputs": {"x": ("n", 3)}, "example": {"n": 2}, "repairs": ["direct"]}
+    for least in (1, 0):
+        assert paddle(model, options, dims={"n": (least, 3)}, **given).status is Status.PASSED
+    assert len(list(tmp_path.glob("cache/conversions/*/model.json"))) == 2
 
 
 def test_the_key_holds_external_data(converts, tmp_path):

@@ -11,7 +11,7 @@ import torch
 
 from models_zoo import bigru, bilstm, carn, dense
 from pytest_convert import Stage, Status
-from pytest_convert.engine.diagnose import cures, divergence
+from pytest_convert.engine.diagnose import divergence
 from pytest_convert.engine.diagnose.pattern import in_words
 from tests import faults
 from tests.cases import CASES
@@ -46,7 +46,8 @@ def test_a_fault_planted_in_a_node_is_traced_to_it(paddle, monkeypatch, model, n
     faults.in_conversion(monkeypatch, functools.partial(faults.wrong_node, name=node))
     dims = dict.fromkeys(model.arguments["dims"], (2, 2))
     outcome = paddle(model.model, opset=11, **{**model.arguments, "dims": dims})
-    assert (outcome.stage, outcome.tool, outcome.node.name) == (Stage.VALUES, "x2paddle", node)
+    converter = "direct" if model.arguments.get("repairs") else "x2paddle"
+    assert (outcome.stage, outcome.tool, outcome.node.name) == (Stage.VALUES, converter, node)
 
 
 def test_a_wrong_weight_in_the_export_is_traced_to_its_module_and_line(ort, monkeypatch):
@@ -94,14 +95,8 @@ def two_faults(x):
 def test_a_cure_holds_beyond_the_first_inputs(paddle):
     given = {"opset": 11, "examples": 30, **CASES["avgpool_ceil_divisor"].arguments}
     fixed_by = paddle(Lambda(two_faults), **given).fixed_by
-    assert fixed_by == ("pooling", "missing-ops")
+    assert fixed_by == ("missing-ops",)
     assert paddle(Lambda(two_faults), repairs=fixed_by, **given).status is Status.PASSED
-
-
-def test_repairs_that_were_not_tried_apart_are_named(paddle, monkeypatch):
-    monkeypatch.setattr(cures, "_MOST_BYTES", 0)
-    outcome = paddle(Lambda(torch.tan), inputs={"x": ("n",)}, examples=2)
-    assert outcome.clues == ("the model is too large to try it without missing-ops",)
 
 
 def test_an_error_in_the_diagnosis_leaves_the_failure(paddle, monkeypatch):

@@ -46,8 +46,10 @@ def test_a_string_attribute_stays_text(paddle, tmp_path):
     assert (outcome.stage, (tmp_path / "ran").exists()) == (Stage.CONVERT, False)
 
 
-@pytest.mark.parametrize("repairs", [None, "auto"])
-def test_a_tensor_of_strings_stays_text(paddle, tmp_path, repairs):
+@pytest.mark.parametrize(
+    ("repairs", "cause"), [(None, "'to' holds text"), ("auto", "no string tensors")]
+)
+def test_a_tensor_of_strings_stays_text(paddle, tmp_path, repairs, cause):
     model = onnx.load(path := one_node(tmp_path / "m.onnx", "Resize", ["x", "none", "none", "to"]))
     code = f"len(open('{tmp_path}/ran', 'w').name)".encode()
     model.graph.initializer.append(onnx.helper.make_tensor("none", onnx.TensorProto.FLOAT, [0], []))
@@ -58,7 +60,8 @@ def test_a_tensor_of_strings_stays_text(paddle, tmp_path, repairs):
     onnx.save(model, path)
     keep = {"keep": tmp_path / "kept"}
     outcome = paddle(path, keep, reference=torch.nn.Identity(), repairs=repairs, examples=2)
-    assert ("'to' holds text" in outcome.cause, outcome.reproducer) == (True, None)
+    assert (outcome.stage, outcome.reproducer) == (Stage.CONVERT, None)
+    assert cause in outcome.cause
     assert not (tmp_path / "ran").exists()
 
 
@@ -94,6 +97,7 @@ def test_a_model_above_two_gigabytes(check):
     result = check(model, inputs={"x": ("n", 8192)}, dims={"n": (1, 2)}, examples=2)
     assert result.targets["onnxruntime"].status is Status.PASSED
     assert "2 GB" in result.targets["paddle"].cause
+    assert result.targets["paddle"].fixed_by == ("large-models",)
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

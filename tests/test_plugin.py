@@ -124,7 +124,9 @@ def test_the_repairs_option_overrides_all_but_known_failures(project):
     """)
     result = project.run("--convert-repairs=auto", "--convert-keep=kept")
     result.assert_outcomes(passed=1, xfailed=1)
-    result.stdout.fnmatch_lines(["test_a*pass +1", "test_b*xfail convert", "+1 repaired with gru"])
+    result.stdout.fnmatch_lines(
+        ["test_a*pass +1", "test_b*xfail convert", "+1 repaired with gru, direct"]
+    )
     assert project.report["cells"][1]["targets"]["paddle"]["fixed_by"] == ["gru"]
     assert len(list(project.path.glob("kept/test_a*/paddle/model.json"))) == 1
 

@@ -20,25 +20,24 @@ ROWS = {"inputs": {"x": ("n", 4)}}
 LINE = {"inputs": {"x": (1, 2, "n")}}
 
 
-def case(name, *others):
+def case(name):
     found = CASES[name]
-    return found.build, {"opset": found.opset, **found.arguments}, others
+    return found.build, {"opset": found.opset, **found.arguments}
 
 
-def function(run, *others, **arguments):
-    return lambda: Lambda(run), {**ROWS, **arguments}, others
+def function(run, **arguments):
+    return lambda: Lambda(run), {**ROWS, **arguments}
 
 
-def file(text, *others):
+def file(text):
     """For a fault that torch's exporter never brings out."""
-    return lambda: onnx.parser.parse_model(text), {}, others
+    return lambda: onnx.parser.parse_model(text), {}
 
 
 def rnn(kind, lengths=False):
     return (
         lambda: recurrent.member(kind, 1, 1, False, lengths)[0],
         recurrent.member(kind, 1, 1, False, lengths)[1],
-        (),
     )
 
 
@@ -54,11 +53,11 @@ SMALLEST = {
     "function-bodies": function(functional.hardswish, opset=14),
     "fold-constants": case("conv_equal_biases_refused"),
     "shared-weights": case("conv_transpose_reused_zeroed"),
-    "convolutions": (lambda: nn.ConvTranspose1d(2, 2, 3, 2), LINE, ()),
+    "convolutions": (lambda: nn.ConvTranspose1d(2, 2, 3, 2), LINE),
     "depth-to-space": case("pixel_shuffle_dynamic"),
     "pooling": case("maxpool_unit_dilations_refused"),
     "softmax": function(
-        lambda x: (x * 99).log_softmax(1), "reductions", inputs={"x": Input(("n", 4), "float64")}
+        lambda x: (x * 99).log_softmax(1), inputs={"x": Input(("n", 4), "float64")}
     ),
     "split-outputs": case("split_halves_swapped"),
     "safe-names": case("weight_names_merge"),
@@ -75,27 +74,43 @@ SMALLEST = {
     "pad": case("pad_opset9_corrupts_heap"),
     "resize": case("bicubic_converter_exits_zero"),
     "missing-ops": function(torch.atan),
+    "direct": (
+        lambda: nn.Conv2d(2, 2, 1).half(),
+        {"inputs": {"x": Input(("n", 2, 3, 3), "float16")}},
+    ),
     "no-matmul-fusion": case("matmul_add_fused_no_broadcast"),
-    "no-reshape-fusion": function(lambda x: x.reshape(x.shape[0] * 2, 2), "dynamic-shapes"),
+    "no-reshape-fusion": file(
+        '<ir_version: 8, opset_import: ["": 13]> g (float[1,1,2] x) => (float[1,5,2] y)'
+        "<float[1,2,2,2] w = {1, 2, 3, 4, 5, 6, 7, 8}, int64[3] shape = {1, 4, 2}>"
+        "{ t = Transpose<perm=[0, 2, 3, 1]>(w)  r = Reshape(t, shape)  y = Concat<axis=1>(x, r) }"
+    ),
     "no-onednn": case("avgpool_ceil_divisor"),
 }
 
 
 def test_every_repair_has_a_smallest_model_and_a_row_in_the_docs():
-    assert ["onnx-api", *SMALLEST] == list(REPAIRS)
+    # The smallest large model takes 2 GB, and is in test_hostile.py.
+    assert {"onnx-api", "large-models", *SMALLEST} == set(REPAIRS)
     assert listing() in Path(__file__).parents[1].joinpath("docs/repairs.md").read_text()
 
 
 @pytest.mark.parametrize("name", SMALLEST)
 def test_a_repair_is_needed_and_enough(paddle, name, tmp_path):
-    build, arguments, others = SMALLEST[name]
+    build, arguments = SMALLEST[name]
     model, given = build(), {**arguments, "examples": 12}
     if isinstance(model, onnx.ModelProto):
         onnx.save(model, path := tmp_path / "model.onnx")
         model = path
-    assert paddle(model, {"diagnosis": False}, repairs=others, **given).status is Status.FAILED
-    outcome = paddle(model, repairs=[name, *others], **given)
-    assert (outcome.message, name in outcome.repairs) == (None, True)
+    assert paddle(model, {"diagnosis": False}, **given).status is Status.FAILED
+    outcome = paddle(model, repairs=[name], **given)
+    assert outcome.message is None
+    assert name in outcome.repairs
+    assert outcome.converter == (REPAIRS[name].converter or "x2paddle")
+
+
+def test_a_repair_whose_precondition_fails_leaves_x2paddle_in_place(paddle):
+    outcome = paddle(nn.Tanh(), repairs=["gru", "pad"], examples=2, **ROWS)
+    assert (outcome.converter, outcome.repairs) == ("x2paddle", ("onnx-api",))
 
 
 def test_onnx_api_is_needed_and_on_by_default(paddle):
@@ -108,35 +123,24 @@ def test_auto_leaves_alone_what_converts_as_it_is(paddle):
     assert paddle(control.build(), repairs="auto", **control.arguments).repairs == ("onnx-api",)
 
 
-def test_fixed_by_is_the_smallest_set(paddle):
-    model = Lambda(lambda x: x.argmin(1) + x.atan().sum(1).long())
-    assert paddle(model, examples=4, **ROWS).fixed_by == ("reductions", "missing-ops")
+@pytest.mark.parametrize("name", ["pooling", "gru", "resize", "fold-constants", "direct"])
+def test_a_failure_is_put_down_to_the_fault_at_its_node(paddle, name):
+    build, arguments = SMALLEST[name]
+    assert paddle(build(), **{**arguments, "examples": 4}).fixed_by == (name,)
 
 
 def test_a_setting_is_told_to_the_user(paddle):
-    build, arguments, _ = SMALLEST["no-matmul-fusion"]
-    outcome = paddle(build(), repairs="auto", **arguments)
+    build, arguments = SMALLEST["no-matmul-fusion"]
+    outcome = paddle(build(), repairs=["no-matmul-fusion"], **arguments)
     assert outcome.settings == REPAIRS["no-matmul-fusion"].settings
     assert outcome.notes[0].startswith("deploy it with")
+    assert paddle(build(), repairs="auto", **arguments).repairs == ("direct",)
 
 
 def test_no_repair_hides_a_fault_of_the_export(check):
     found = CASES["floor_divide_negative"]
     result = check(found.build(), {"diagnosis": False}, repairs="auto", **found.arguments)
     assert [outcome.stage for outcome in result.targets.values()] == [Stage.VALUES] * 2
-
-
-def test_an_extension_stands_aside_for_another_x2paddle(project, monkeypatch):
-    folder = project.pytester.mkdir("other")
-    # Stands in for a release that has moved a function which the extensions use.
-    (folder / "sitecustomize.py").write_text(
-        "import importlib\nreal = importlib.import_module\n"
-        "importlib.import_module = lambda n, *a: real(n.replace('opset_legacy', 'moved'), *a)"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(folder))
-    project.write("def test_it(convert_roundtrip): convert_roundtrip(Unsupported(), **X)")
-    result = project.run("--convert-repairs=missing-ops", "--convert-diagnosis=off")
-    result.stdout.fnmatch_lines(["*does not support Tan; repair missing-ops stood aside*"])
 
 
 @pytest.mark.parametrize("member", recurrent.FAMILY[3::7], ids=str)

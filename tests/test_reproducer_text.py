@@ -8,10 +8,12 @@ import onnx
 import pytest
 
 from pytest_convert import Stage
+from tests import faults
 from tests.verdicts.kit import graph
 
 CODE = "x=open('ran','w')#"
-# X2Paddle has no Det, and no repair adds it.
+WEIGHTED = "g (float[n,2] x) => (float[n,2] y) <float[2] w = {1, 2}> { t = Mul(x, w) y = Neg(t) }"
+# X2Paddle has no Det.
 UNSUPPORTED = "g (float[n,2,2] x) => (float[n] y) { t = Tanh(x) y = Det(t) }"
 
 
@@ -28,21 +30,17 @@ def with_name(path, text, old, new):
 
 
 @pytest.mark.parametrize("tensor", ["x", "t", "y"])
-def test_the_graph_has_the_safe_names_that_the_conversion_used(paddle, tmp_path, tensor):
-    path = with_name(tmp_path / "m.onnx", UNSUPPORTED, tensor, CODE)
+def test_a_reproducer_of_the_direct_converters_model_runs_no_name(
+    paddle, tmp_path, monkeypatch, tensor
+):
+    faults.in_conversion(monkeypatch, faults.wrong_weight)
+    path = with_name(tmp_path / "m.onnx", WEIGHTED, tensor, CODE)
     outcome = paddle(path, {"keep": tmp_path / "kept"}, repairs="auto", examples=2)
-    assert outcome.cause == "X2Paddle does not support Det"
-    shipped = onnx.load(Path(outcome.reproducer, "model.onnx")).graph
-    assert CODE not in {name for node in shipped.node for name in (*node.input, *node.output)}
-
-
-def test_the_renamed_graph_still_shows_the_fault(paddle, tmp_path):
-    path = with_name(tmp_path / "m.onnx", UNSUPPORTED, "t", CODE)
-    outcome = paddle(path, {"keep": tmp_path / "kept"}, repairs="auto", examples=2)
+    assert (outcome.stage, outcome.tool) == (Stage.VALUES, "direct")
     script = Path(outcome.reproducer, "reproduce.py")
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, cwd=tmp_path)
     assert done.returncode == 1
-    assert "= Det =" in done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
     assert not (tmp_path / "ran").exists()
 
 

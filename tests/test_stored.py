@@ -1,4 +1,4 @@
-"""What a release wrote for `stored/suite.py` opens whole. These files are never written again."""
+"""What a release wrote for the tests in `stored/` opens whole. It is never written again."""
 
 import json
 import shutil
@@ -50,3 +50,11 @@ def test_a_report_of_format_1(capsys):
     assert main(["report", str(STORED / "report-1.json"), "--format=html", "--check"]) == 0
     page = capsys.readouterr().out
     assert ("1 passed" in page, "1 xfailed" in page, page.count("<svg")) == (True, True, 4)
+
+
+def test_a_test_with_named_repairs_and_its_baseline_pass_unchanged(project):
+    shutil.copy(STORED / "repaired.py", project.path / "test_it.py")
+    gate = f"--convert-baseline={STORED / 'baseline-1-repaired.json'}"
+    project.run(gate, "--rootdir=.").assert_outcomes(passed=3)
+    assert project.report["gate"]["compared"] == 3
+    assert project.report["gate"]["changes"] == []

@@ -15,10 +15,10 @@ from pathlib import Path
 
 
 def convert(path: str, folder: str) -> None:
-    from pytest_convert.backends.paddle.repairs.onnx_api import ONNX_API
+    from pytest_convert.backends.paddle.remote import onnx_api
 
     if "onnx.mapping" not in sys.modules:
-        ONNX_API.patch()
+        onnx_api.patch()
     from x2paddle.convert import onnx2paddle
 
     sys.modules.pop("x2paddle_code", None)

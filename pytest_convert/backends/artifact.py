@@ -35,6 +35,10 @@ class Artifact:
     """What a repair needs the runtime to be set to."""
     outputs: Sequence[str] = ()
     """The graph's output names. Where the runtime has them too, they decide the order."""
+    input_types: Mapping[str, str] = field(default_factory=dict)
+    """By declared name, the wider dtype that an input is fed in where the runtime lacks its own."""
+    output_types: Mapping[int, str] = field(default_factory=dict)
+    """By position, the dtype in the graph of an output that the runtime gives in a wider one."""
 
     def names_of(self, declared: Sequence[str]) -> list[str]:
         """The runtime's names for these inputs."""

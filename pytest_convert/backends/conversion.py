@@ -83,6 +83,8 @@ def _saved(artifact: Artifact, folder: Path) -> dict[str, Any]:
         "repairs": artifact.repairs,
         "notes": [(note.text, note.kind.name) for note in artifact.notes],
         "outputs": artifact.outputs,
+        "input_types": artifact.input_types,
+        "output_types": list(artifact.output_types.items()),
     }
 
 
@@ -93,6 +95,8 @@ def _restored(saved: Mapping[str, Any], folder: Path) -> Artifact:
         tuple(saved["repairs"]),
         tuple(Note(text, NoteKind[kind]) for text, kind in saved["notes"]),
         outputs=saved["outputs"],
+        input_types=saved["input_types"],
+        output_types=dict(saved["output_types"]),
     )
 
 

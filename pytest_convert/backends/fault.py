@@ -29,7 +29,7 @@ class Fault:
     adopted: bool = False
     """Whether the artifact came from the user's own pipeline."""
 
-    def ship(self, script: Path, graph: Graph | None = None) -> None:
+    def ship(self, script: Path) -> None:
         """Put the graph in the folder, with the script whose `run` gives its outputs."""
-        (graph or self.graph).copy(self.folder / "model.onnx")
+        self.graph.copy(self.folder / "model.onnx")
         shutil.copyfile(script, self.folder / "runtime.py")

@@ -32,14 +32,20 @@ class Repair:
     default: bool = False
     """Whether it is on unless `repairs="none"`. Only one that changes no graph may be."""
     cost: str | None = None
+    converter: str | None = None
+    """Another converter that the graph then goes through. A repair of that name must exist."""
+    shows_at: Callable[[ir.Node], bool] | None = None
+    """Whether a failure at a node may be this fault."""
 
     @property
     def kind(self) -> str:
+        if self.converter:
+            return "converter"
         if self.rewrite:
             return "rewrite"
         if self.settings:
             return "setting"
-        return "extension"
+        return "shim"
 
 
 def require_known_repairs(asked: Asked, known: Collection[str]) -> None:
@@ -57,6 +63,12 @@ def select(asked: Asked, catalogue: Mapping[str, Repair]) -> tuple[str, ...]:
     if names == ["auto"]:
         return tuple(catalogue)
     return tuple(name for name, repair in catalogue.items() if name in names or repair.default)
+
+
+def converter_of(applied: Iterable[str], catalogue: Mapping[str, Repair]) -> str | None:
+    """The converter that these repairs put in the place of the usual one, if they do."""
+    converters = (catalogue[name].converter for name in applied if name in catalogue)
+    return next(filter(None, converters), None)
 
 
 def _names(asked: Asked) -> list[str]:

@@ -17,7 +17,7 @@ class Runtime(Protocol):
     - `outputs`: the names of its outputs, if they may come in another order than the graph's.
     - `used`: settings that it chose for itself, for the reports.
     - `probe_cuda()`, on the class: raises `NoDevice` unless CUDA works.
-    - `watch(feeds)`: runs that input, and returns an `OpRecord` for each op.
+    - `watch(feeds)`: runs that input, and returns an `OpRecord` for each op, or None.
     """
 
     inputs: Sequence[str]

@@ -75,6 +75,8 @@ def watch(arrays: list[Array], names: list[str]) -> Reply:
     if not hasattr(_loaded[0], "watch"):
         return None, []
     records = _loaded[0].watch(dict(zip(names, arrays, strict=True)))
+    if records is None:
+        return None, []
     return [vars(record) for record in dict.fromkeys(records)], []
 
 

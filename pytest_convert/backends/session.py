@@ -36,6 +36,12 @@ def _in_order(wanted: Sequence[str], theirs: Sequence[str]) -> list[int]:
     return order + [index for index in range(len(theirs)) if index not in order]
 
 
+def _narrowed(output: Array, dtype: str) -> Array:
+    """It stays as it is if the narrower type cannot hold it, so that it fails."""
+    narrow = output.astype(dtype)
+    return narrow if (narrow.astype(output.dtype) == output).all() else output
+
+
 @dataclass(frozen=True)
 class _Loaded:
     """What a worker says of the model that it has loaded."""
@@ -154,13 +160,16 @@ class Session:
         timeout = self._host.timeout or (timeout or self._host.slow_timeout) + self._first_run
         self._first_run = 0.0
         self._running = True
-        worker.send(Stage.RUN, timeout, function, [arrays[n] for n in names], names=inputs, **more)
+        types = self.artifact.input_types
+        feeds = [arrays[n].astype(types[n]) if n in types else arrays[n] for n in names]
+        worker.send(Stage.RUN, timeout, function, feeds, names=inputs, **more)
 
     def collect(self) -> list[Array]:
         outputs = self._receive()[1]
-        if len(outputs) != len(set(self.order)):
-            return outputs
-        return [outputs[index] for index in self.order]
+        if len(outputs) == len(set(self.order)):
+            outputs = [outputs[index] for index in self.order]
+        types = self.artifact.output_types
+        return [_narrowed(y, types[i]) if i in types else y for i, y in enumerate(outputs)]
 
     def _receive(self) -> tuple[Any, list[Array]]:
         assert self._worker is not None

@@ -18,7 +18,7 @@ from pytest_convert.backends import default_reproducer
 from pytest_convert.backends.artifact import Artifact, Note, Settings
 from pytest_convert.backends.fault import Fault
 from pytest_convert.backends.host import Accelerator, Deployment, Host, Package
-from pytest_convert.backends.repair import Repair
+from pytest_convert.backends.repair import Repair, converter_of
 from pytest_convert.core import phrases
 from pytest_convert.core.errors import SetupError, StageError, UsageError, one_line, require_known
 from pytest_convert.core.plain import is_json
@@ -102,6 +102,10 @@ class Target:
     @property
     def converts(self) -> bool:
         return self.converter is not None
+
+    def converter_under(self, applied: Sequence[str]) -> str | None:
+        """The tool that converts a model which has these repairs."""
+        return converter_of(applied, self.repairs) or self.converter_tool
 
     def prepare(self, graph: Graph, folder: Path, repairs: Sequence[str]) -> Artifact:
         """Make what the runtime loads, in `folder` if it needs one. May raise `StageError`."""

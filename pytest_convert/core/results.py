@@ -244,6 +244,7 @@ class Outcome(Diagnosis):
     max_abs_error: float | None = None
     tolerance_used: float | None = None
     tolerance: str | None = None
+    converter: str | None = None
     repairs: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     placement: Placement | None = None

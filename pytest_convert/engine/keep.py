@@ -85,7 +85,7 @@ def _manifest(
         {
             "name": theirs.get(tensor.name, tensor.name),
             "declared_as": tensor.name,
-            "dtype": tensor.dtype.name,
+            "dtype": artifact.input_types.get(tensor.name, tensor.dtype.name),
             "shape": [axis.text if axis.dims else axis({}) for axis in tensor.axes],
             "low": getattr(tensor.low, "text", tensor.low),
             "high": getattr(tensor.high, "text", tensor.high),
@@ -98,6 +98,7 @@ def _manifest(
         "target": name,
         "model": artifact.path.name,
         "versions": job.toolchain.versions,
+        "converter": outcome.converter,
         "repairs": outcome.repairs,
         "costs": {
             name: cost

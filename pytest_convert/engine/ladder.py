@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pytest_convert.backends import placement
 from pytest_convert.backends.artifact import Artifact, Note, NoteKind, Settings
-from pytest_convert.backends.repair import Repair
+from pytest_convert.backends.repair import Repair, converter_of
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Target
 from pytest_convert.core.errors import StageError, UsageError
@@ -169,6 +169,10 @@ class Ladder:
             return [every]
         changes = [repair for repair in fitting if not repair.settings]
         least = [repair.name for repair in changes if repair.certain or repair.default]
-        if len(least) == len(changes):
+        if len(least) == len(changes) or converter_of(least, self._target.repairs):
             return [least]
-        return [least, every]
+        # A fault that may not be this model's is not named, since its converter is asked for too.
+        return [
+            least,
+            [r.name for r in allowed if r.name in every and r.converter in (None, r.name)],
+        ]

@@ -68,6 +68,8 @@ def _headline(job: Job, result: Result, target: Target, where: str) -> str:
         return f"PyTorch cannot export the model to ONNX {where}, so there is no graph to run."
     if outcome.stage is Stage.CONVERT:
         converter = "onnxsim" if outcome.tool == Tool.ONNXSIM else target.converter_title
+        if outcome.converter != target.converter_tool:
+            converter = f"The {outcome.converter} converter"
         if converter is None:
             return f"{title} cannot convert the model {where}."
         return f"{converter} cannot convert the model for {title} {where}."

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from pytest_convert.backends.artifact import Note, NoteKind
+from pytest_convert.backends.target import Target
 from pytest_convert.core.phrases import worded
 from pytest_convert.core.results import Diagnosis, Outcome, Stage, Status
 from pytest_convert.engine.diagnose.inquiry import Inquiry
+from pytest_convert.engine.subject import Subject
 from pytest_convert.search.trial import Trial
 
 
-def passed(trial: Trial) -> Outcome:
+def passed(trial: Trial, subject: Subject) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
     notes = list(_notes(trial))
@@ -27,12 +29,18 @@ def passed(trial: Trial) -> Outcome:
         max_abs_error=max(verdict.error for verdict in verdicts),
         tolerance_used=None if trial.failed else trial.margin,
         tolerance=trial.oracle.method,
+        converter=_converter(subject, session.target, session.artifact.repairs),
         repairs=session.artifact.repairs,
         settings={**session.settings, **session.used},
         placement=session.placement,
         notes=tuple(note.text for note in notes),
         caveats=tuple(note.text for note in notes if note.kind is NoteKind.CAVEAT),
     )
+
+
+def _converter(subject: Subject, target: Target, repairs: Sequence[str]) -> str | None:
+    """None for a model from the user's own pipeline."""
+    return None if target.name in subject.artifacts else target.converter_under(repairs)
 
 
 def _notes(trial: Trial) -> Iterator[Note]:
@@ -56,18 +64,21 @@ def failed(inquiry: Inquiry, diagnosis: Diagnosis | None) -> Outcome:
     failure, verdict = inquiry.failure, inquiry.failure.verdict
     measured = verdict.stage is Stage.VALUES
     outcome = replace(
-        passed(inquiry.trial) if inquiry.trial else Outcome(),
+        passed(inquiry.trial, inquiry.subject) if inquiry.trial else Outcome(),
         status=Status.FAILED,
         stage=verdict.stage,
         cause=verdict.cause,
         kind=verdict.kind,
         flaky=failure.flaky,
         inconclusive=bool(verdict.undecided),
+        converter=_converter(inquiry.subject, inquiry.target, failure.repairs),
         repairs=failure.repairs,
         max_abs_error=verdict.error if measured and math.isfinite(verdict.error) else None,
         tolerance_used=verdict.used if measured and math.isfinite(verdict.used) else None,
         **vars(diagnosis or Diagnosis()),
     )
+    if outcome.converter and outcome.tool == inquiry.target.converter_tool:
+        outcome = replace(outcome, tool=outcome.converter)
     if (case := failure.case) is None:
         return outcome
     if described := inquiry.subject.oracle.signature.describe(case):

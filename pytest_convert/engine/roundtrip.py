@@ -39,7 +39,7 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Result:
         outcomes: dict[str, Outcome] = {}
         for name, target in targets.items():
             if name not in failures:
-                outcomes[name] = outcome.passed(trials[name])
+                outcomes[name] = outcome.passed(trials[name], model)
                 continue
             inquiry = Inquiry(job, model, course, target, trials.get(name), failures)
             diagnosis = None

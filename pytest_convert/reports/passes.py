@@ -18,6 +18,8 @@ def coverage(outcome: Outcome) -> str:
         text += f" at {outcome.covered.sizes} sizes ({spans})"
     text += f", largest error {outcome.max_abs_error:.2g}"
     text += f", {outcome.tolerance_used:.0%} of the {outcome.tolerance} tolerance"
+    if outcome.converter is not None:
+        text += f"; converter {outcome.converter}"
     if outcome.placement is not None:
         text += f"; {_where_it_ran(outcome.placement)}"
     return text

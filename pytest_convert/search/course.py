@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -120,13 +119,6 @@ class Course:
             if (failing := aside.first_failure) is not None:
                 trial.record(failing, aside.verdicts[failing])
                 return
-
-    def glance(self) -> Course:
-        """A course of only its first two inputs, which can rule a target out but not pass it."""
-        short = copy.copy(self)
-        short._cases, short._least = itertools.islice(self.cases(), 2), 0
-        short._response, short.passed = None, set()
-        return short
 
     def cases(self) -> Iterator[Case]:
         """Its inputs, from the first."""

@@ -1,4 +1,4 @@
-"""Paddle in dynamic-graph mode: the `Layer` that X2Paddle generates, for training on."""
+"""Paddle in dynamic-graph mode: the converted model as a `Layer`, for training on."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 from pytest_convert.backends.artifact import Note, NoteKind
 from pytest_convert.backends.paddle.base import X2PaddleTarget
 from pytest_convert.backends.paddle.layout import DYGRAPH_CODE, DYGRAPH_WEIGHTS
-from pytest_convert.backends.paddle.repairs.mapper import KERNELS
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Stage
 
@@ -25,6 +24,7 @@ class PaddleDygraph(X2PaddleTarget):
     name = "paddle-dygraph"
     title = "Paddle (dynamic graph)"
     runtime = "pytest_convert.backends.paddle.remote.paddle_layer:Layer"
+    trains = True
     watching = {
         "GLOG_vmodule": "api*=6,kernel_factory=3",
         "GLOG_minloglevel": "0",
@@ -44,8 +44,6 @@ class PaddleDygraph(X2PaddleTarget):
         code = code.replace(f"r'{made / DYGRAPH_WEIGHTS}'", beside_it)
         (folder / DYGRAPH_CODE).write_text(code, encoding="utf-8")
         shutil.move(made / DYGRAPH_WEIGHTS, folder / DYGRAPH_WEIGHTS)
-        if KERNELS in code:
-            shutil.move(made / KERNELS, folder / KERNELS)
         return DYGRAPH_CODE
 
     def audit(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from pytest_convert.backends.paddle.repairs.names import variable
+from pytest_convert.backends.paddle.names import variable
 from pytest_convert.core.errors import StageError, Suspects, one_line
 from pytest_convert.core.results import ErrorKind, Stage
 

@@ -9,7 +9,7 @@ from pytest_convert.backends.artifact import Artifact
 from pytest_convert.backends.fault import Fault
 from pytest_convert.backends.paddle import layout
 from pytest_convert.backends.paddle.base import X2PaddleTarget
-from pytest_convert.backends.paddle.repairs.names import variable
+from pytest_convert.backends.paddle.names import variable
 from pytest_convert.core.errors import UsageError
 
 if TYPE_CHECKING:

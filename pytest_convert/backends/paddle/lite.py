@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from pytest_convert.graph import Graph
     from pytest_convert.workers.worker import Launcher
 
-_NEEDS = "paddlelite==2.13rc0, paddlepaddle==2.6.2 and x2paddle"
+_NEEDS = "paddlelite==2.13rc0, paddlepaddle==2.6.2, x2paddle and onnx-ir"
 
 
 class PaddleLite(X2PaddleTarget):

@@ -35,7 +35,7 @@ class PyTorch2Paddle(X2PaddleTarget):
     def prepare_trace(
         self, save: Callable[[Path], None], example: Arrays, folder: Path
     ) -> Artifact:
-        from pytest_convert.backends.paddle.conversion import plain_folder
+        from pytest_convert.backends.paddle.x2paddle_conversion import plain_folder
         from pytest_convert.workers.worker import RemoteError
 
         with plain_folder() as made, contextlib.closing(self.launcher().worker()) as worker:

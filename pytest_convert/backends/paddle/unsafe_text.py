@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import onnx_ir as ir
 
-from pytest_convert.backends.paddle.repairs import names
+from pytest_convert.backends.paddle import names
 from pytest_convert.core.errors import StageError, Suspects
 from pytest_convert.core.results import Stage
 from pytest_convert.graph import Graph

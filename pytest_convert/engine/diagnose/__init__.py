@@ -103,7 +103,7 @@ class _Investigation:
             site = self._ask("the node", lambda _: sources.Site(inquiry.kernels.node()))
         elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
             site = self._ask("the node", divergence.site)
-            found = self._with_repairs(found)
+            found = self._with_repairs(found, site)
         if site is not None:
             node = self._ask("the node's source", lambda _: sources.describe(inquiry, site))
             found = replace(found, node=node)
@@ -141,15 +141,13 @@ class _Investigation:
         )
         return replace(found, fixed_by_export=way)
 
-    def _with_repairs(self, found: Diagnosis) -> Diagnosis:
+    def _with_repairs(self, found: Diagnosis, site: sources.Site | None) -> Diagnosis:
         inquiry = self._inquiry
         repairs = cures.Repairs(
             inquiry.job, inquiry.subject, inquiry.course, inquiry.target, inquiry.failing
         )
-        cure = self._ask("a repair", lambda _: repairs.cure()) or cures.Cure()
-        if cure.untried:
-            self.clues.append(f"the model is too large to try it without {', '.join(cure.untried)}")
-        return replace(found, fixed_by=cure.repairs)
+        cure = self._ask("a repair", lambda _: repairs.cure(site.node if site else None))
+        return replace(found, fixed_by=cure or ())
 
 
 def _same_as(other: Outcome) -> Diagnosis:

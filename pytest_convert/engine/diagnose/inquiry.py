@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 
 from pytest_convert.backends.artifact import Artifact, Settings
+from pytest_convert.backends.repair import converter_of
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Target
 from pytest_convert.compare.judge import Comparator
@@ -85,7 +86,11 @@ class Inquiry:
 
     def prepare(self, graph: Graph) -> Artifact:
         """Another graph, taken the way that the failing one was."""
-        repairs = [n for n in self.job.repairs(self.target) if not self.target.repairs[n].settings]
+        catalogue = self.target.repairs
+        allowed = [catalogue[name] for name in self.job.repairs(self.target)]
+        repairs = [it.name for it in allowed if not it.settings and not it.converter]
+        if converter := converter_of(self.failure.repairs, catalogue):
+            repairs.append(converter)
         return self.target.prepare(graph, self.job.scratch(), repairs)
 
     def judge(self, session: Session) -> Verdict:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pytest_convert.backends.repair import converter_of, select
 from pytest_convert.core import cache
 from pytest_convert.core.results import (
     Change,
@@ -114,11 +115,34 @@ class History:
         target, before = self.job.target(self.target, self.subject.ranges), self.before
         repairs = Repairs(self.job, self.subject, self.course, target)
         if before and before.status == "passed" and not self.job.config.update_baseline:
-            if set(applied) <= set(before.repairs):
+            if not self._added(before.repairs, applied):
                 return applied
-            if repairs.pass_with(before.repairs):
+            if repairs.that_pass(before.repairs) is not None:
                 return before.repairs
-        return repairs.fewest(applied)
+        defaults = select(None, target.repairs)
+        if set(applied) <= set(defaults):
+            return applied
+        unrepaired = repairs.that_pass(defaults)
+        return applied if unrepaired is None else unrepaired
+
+    def _added(self, before: Sequence[str], now: Sequence[str]) -> list[str]:
+        """The repairs that `now` has over `before`. Those that lead to one converter are one."""
+        catalogue = self.job.target(self.target).repairs
+        added = [name for name in now if name not in before]
+        if converter := converter_of(before, catalogue):
+            # That converter also takes the place of what the usual one needs by default.
+            same = [it.name for it in catalogue.values() if it.converter == converter or it.default]
+            return [name for name in added if name not in same]
+        return added
+
+    def _difference_in_repairs(
+        self, before: Sequence[str], now: Sequence[str]
+    ) -> tuple[ChangeKind, str] | None:
+        if more := self._added(before, now):
+            return ChangeKind.NEEDS_REPAIR, f"passes only with {', '.join(more)}"
+        if fewer := self._added(now, before):
+            return ChangeKind.FIXED, f"no longer needs {', '.join(fewer)}"
+        return None
 
     def _difference(
         self, outcome: Outcome, now: StoredOutcome, trial: Trial | None
@@ -150,7 +174,7 @@ class History:
         if before.stage != now.stage:
             return ChangeKind.WORSE, f"failed at stage {before.stage}, and now {fails}"
         if now.stage is None:
-            return _difference_in_repairs(before.repairs, now.repairs)
+            return self._difference_in_repairs(before.repairs, now.repairs)
         if trial is None:
             return None
         for point in before.passing:
@@ -180,16 +204,6 @@ class History:
                 sizes = {dim: point.sizes[dim] for dim in space.dims}
                 cases.append(Case.at(sizes, seed, point.draw))
         return cases
-
-
-def _difference_in_repairs(
-    before: Sequence[str], now: Sequence[str]
-) -> tuple[ChangeKind, str] | None:
-    if more := [repair for repair in now if repair not in before]:
-        return ChangeKind.NEEDS_REPAIR, f"passes only with {', '.join(more)}"
-    if fewer := [repair for repair in before if repair not in now]:
-        return ChangeKind.FIXED, f"no longer needs {', '.join(fewer)}"
-    return None
 
 
 def _place(point: Point) -> str:

@@ -1,4 +1,4 @@
-"""X2Paddle's generated `Layer`, run in dynamic-graph mode."""
+"""A `Layer` in dynamic-graph mode: X2Paddle's code, or a program of the direct converter's."""
 
 from __future__ import annotations
 
@@ -27,23 +27,29 @@ class Layer:
         if device == "cuda":
             self.probe_cuda()
         paddle.set_device("gpu" if device == "cuda" else "cpu")
-        sys.dont_write_bytecode = True
-        sys.path.insert(0, str(Path(path).parent))
-        self._layer = runpy.run_path(path)["ONNXModel"]()
-        self._layer.set_dict(paddle.load(str(Path(path).with_name("model.pdparams"))))
+        self._is_code = path.endswith(".py")
+        if self._is_code:
+            sys.dont_write_bytecode = True
+            self._layer = runpy.run_path(path)["ONNXModel"]()
+            self._layer.set_dict(paddle.load(str(Path(path).with_name("model.pdparams"))))
+            self.inputs = list(inspect.signature(self._layer.forward).parameters)
+        else:
+            self._layer = paddle.jit.load(str(Path(path).with_suffix("")))
+            self.inputs = [spec.name for spec in self._layer._input_spec()]
         self._layer.eval()
-        self.inputs = list(inspect.signature(self._layer.forward).parameters)
 
     def _forward(self, feeds: Arrays) -> list[Any]:
-        outputs = self._layer(**{name: paddle.to_tensor(array) for name, array in feeds.items()})
-        return list(outputs) if isinstance(outputs, tuple) else [outputs]
+        outputs = self._layer(*(paddle.to_tensor(feeds[name]) for name in self.inputs))
+        return list(outputs) if isinstance(outputs, (tuple, list)) else [outputs]
 
     def run(self, feeds: Arrays) -> list[Array]:
         with paddle.no_grad():
             return [output.numpy() for output in self._forward(feeds)]
 
-    def watch(self, feeds: Arrays) -> list[OpRecord]:
-        """Needs the log that the target's `watching` environment turns on."""
+    def watch(self, feeds: Arrays) -> list[OpRecord] | None:
+        """Needs the log that the target's `watching` environment turns on. A program logs none."""
+        if not self._is_code:
+            return None
         with tempfile.TemporaryFile() as log:
             stderr = os.dup(2)
             os.dup2(log.fileno(), 2)
@@ -58,10 +64,14 @@ class Layer:
     def gradients(self, feeds: Arrays) -> list[tuple[list[float], bool]]:
         """Each float parameter's mark, and whether a backward pass reaches it."""
         self._layer.train()
-        outputs = [output.sum() for output in self._forward(feeds) if not output.stop_gradient]
-        paddle.autograd.backward(
-            [output for output in outputs if output.is_floating_point()] or [paddle.zeros([])]
-        )
+        outputs = [output for output in self._forward(feeds) if output.is_floating_point()]
+        if not self._is_code and paddle.__version__.startswith("2."):
+            for output in outputs:  # Paddle 2 cuts every loaded program's outputs off.
+                output.stop_gradient = False
+        totals = [output.sum() for output in outputs if not output.stop_gradient]
+        paddle.autograd.backward(totals or [paddle.zeros([])])
         self._layer.eval()
         weights = [weight for weight in self._layer.parameters() if weight.is_floating_point()]
+        if not self._is_code:  # A program's constants are among its parameters.
+            weights = [weight for weight in weights if not weight.name.startswith("untrainable")]
         return [(mark(weight.numpy()), weight.grad is not None) for weight in weights]

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
 import sys
 from pathlib import Path
 
-from pytest_convert.backends.paddle.repairs import REPAIRS
-from pytest_convert.backends.paddle.repairs.base import Extension
-from pytest_convert.backends.paddle.repairs.mapper import KERNELS, StandAside
+from pytest_convert.backends.paddle.remote import onnx_api
 from pytest_convert.core.arrays import Array
 from pytest_convert.workers.calls import Reply
 
@@ -18,19 +15,10 @@ class LostModule(Exception):
     """X2Paddle imports a part of onnx that is gone. That is its fault, and no missing package."""
 
 
-def patch(_: list[Array], folder: str, repairs: list[str]) -> Reply:
-    """Returns the repairs that were not needed or stood aside, each with why it stood aside."""
+def start(_: list[Array], folder: str, with_shim: bool) -> Reply:
+    """Returns whether the shim for onnx's API was put in place."""
     _move_into(folder)
-    ignored = shutil.ignore_patterns("__pycache__")
-    shutil.copytree(Path(__file__).with_name("kernels"), KERNELS, ignore=ignored)
-    unused: dict[str, str | None] = {}
-    for name in repairs:
-        try:
-            if isinstance(repair := REPAIRS[name], Extension) and not repair.patch():
-                unused[name] = None
-        except StandAside as error:
-            unused[name] = f"repair {name} stood aside: {error}"
-    return unused, []
+    return with_shim and onnx_api.patch(), []
 
 
 def convert(_: list[Array], path: str, folder: str) -> Reply:

@@ -4,7 +4,7 @@ from paddle.jit.dy2static import convert_call_func
 
 from pytest_convert.core import imports
 
-# X2Paddle's decoder and mappers are left out: whether they import depends on the repairs.
+# X2Paddle's decoder and mappers are left out: whether they import depends on the `onnx-api` shim.
 imports.preload(
     [
         "x2paddle.convert",

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
-from pytest_convert.backends.paddle.repairs.base import has
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
 from pytest_convert.backends.repair import Repair
+
+if TYPE_CHECKING:
+    import onnx_ir as ir
+
+
+def _has(*ops: str) -> Callable[[ir.Model], bool]:
+    return lambda model: any(node.op_type in ops for node in model.graph.all_nodes())
+
 
 NO_MATMUL_FUSION = Repair(
     "no-matmul-fusion",
     "oneDNN fuses an addition into the matmul before it, and loses its broadcast.",
-    applies=has("MatMul", "Gemm"),
+    applies=_has("MatMul", "Gemm"),
     settings={"disabled_passes": ["matmul_elementwise_add_fuse_pass"]},
 )
 NO_RESHAPE_FUSION = Repair(
     "no-reshape-fusion",
     "oneDNN fuses a reshape or unsqueeze into the op before it, and gets that op's rank wrong.",
-    applies=has("Reshape", "Unsqueeze"),
+    applies=_has("Reshape", "Unsqueeze"),
     settings={
         "disabled_passes": [
             "operator_reshape_onednn_fuse_pass",
@@ -29,3 +39,4 @@ NO_ONEDNN = Repair(
     settings={"onednn": False},
     cost="Convolutions and matrix products can be several times slower.",
 )
+SETTINGS = (NO_MATMUL_FUSION, NO_RESHAPE_FUSION, NO_ONEDNN)

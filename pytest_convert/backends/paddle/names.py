@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
-
-from pytest_convert.backends.repair import Repair
 
 if TYPE_CHECKING:
     import onnx_ir as ir
@@ -41,20 +40,12 @@ def _values(model: ir.Model) -> list[ir.Value]:
     ]
 
 
-def _rewrite(model: ir.Model) -> None:
-    taken = {variable(value.name or "") for value in _values(model)}
-    for value, _ in unsafe(model):
-        name = re.sub(r"\W", "_", value.name or "", flags=re.ASCII)
-        while variable(name) in taken:
-            name += "_"
-        taken.add(variable(name))
-        value.name = name
-
-
-SAFE_NAMES = Repair(
-    "safe-names",
-    "X2Paddle turns tensor names into Python variables: `a.b` and `a_b` merge, and a quote breaks.",
-    applies=lambda model: bool(unsafe(model)),
-    rewrite=_rewrite,
-    certain=True,
-)
+def of_inputs(inputs: Sequence[str]) -> list[str]:
+    """The direct converter's names for them: X2Paddle's, so that either model serves."""
+    taken: list[str] = []
+    for name in inputs:
+        free = re.sub(r"\W", "_", variable(name))
+        while free in taken:
+            free += "_"
+        taken.append(free)
+    return taken

@@ -7,10 +7,9 @@ import importlib.util
 import sys
 import types
 
-from pytest_convert.backends.paddle.repairs.base import Extension
 
-
-def _patch() -> bool:
+def patch() -> bool:
+    """Returns whether it was needed."""
     import onnx
 
     needed = not hasattr(onnx, "version")
@@ -24,12 +23,3 @@ def _patch() -> bool:
         sys.modules[mapping.__name__] = vars(onnx)["mapping"] = mapping
         needed = True
     return needed
-
-
-ONNX_API = Extension(
-    "onnx-api",
-    "X2Paddle imports `onnx.mapping`, gone since onnx 1.19, and reads `onnx.version` unimported.",
-    applies=lambda model: True,
-    patch=_patch,
-    default=True,
-)
