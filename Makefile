@@ -7,7 +7,7 @@ PYTHON_LATEST ?= python3.13
 PADDLE_GPU ?= paddlepaddle-gpu==3.3.1 --extra-index-url https://www.paddlepaddle.org.cn/packages/stable/cu126/
 BIN := .venv/bin
 EXTRAS := cpu,openvino,routes,dev
-CONVERTER := x2paddle requests six sympy
+CONVERTER := x2paddle onnx-ir requests six sympy
 FRAMEWORKS := torch onnx onnx-ir onnxruntime paddlepaddle x2paddle numpy
 CUDA := --device cuda --convert-paddle-python=.venv-paddle-gpu/bin/python
 LITE := --convert-lite-python=.venv-lite/bin/python
@@ -16,7 +16,7 @@ JAR_VERSION := 1.29.0
 JAR_SHA256 := 5933bbc0c6c4d89afc04bf7c11011de23a947509c1352e5bf5936e62a84e4d10
 JAR := build/onnxruntime-$(JAR_VERSION).jar
 
-.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate repairs models speed routes
+.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate direct repairs models speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
@@ -49,6 +49,10 @@ verdicts: .venv/ready
 
 gate: .venv/ready
 	$(BIN)/python -m benchmarks.verdicts gate --jobs 2
+
+direct: .venv/ready
+	$(BIN)/pip install -q -c constraints.txt timm  # DETR needs it.
+	$(BIN)/python -m benchmarks.direct
 
 corpus repairs speed: .venv/ready
 	$(BIN)/python -m benchmarks.$@
