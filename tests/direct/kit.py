@@ -102,7 +102,7 @@ def verdicts(toolchain, folder, rows, **how):
     feeds = dict(zip([value.name for value in model.graph.input], arrays, strict=True))
     try:
         # A run on other values comes first, to show what Paddle keeps from it or writes over.
-        others = {name: x / 2 if _is_data(x) else x for name, x in feeds.items()}
+        others = {name: x * 1.5 if _is_data(x) else x for name, x in feeds.items()}
         runs = [got for _, got in in_paddle(toolchain, folder, model, [others, feeds], **how)]
     except StageError as error:
         if len(rows) == 1:
@@ -121,7 +121,7 @@ def verdicts(toolchain, folder, rows, **how):
 
 
 def _is_data(array):
-    return array.dtype.kind == "f" and array.ndim > 1
+    return array.dtype.kind == "f" and array.ndim > 0
 
 
 def fault(case, got):

@@ -15,7 +15,7 @@ from torch import nn
 from pytest_convert import Input, Stage, Status
 from pytest_convert.core.errors import StageError
 from tests import architectures, faults, recurrent
-from tests.direct import kit
+from tests.direct import drawing, kit
 from tests.engine import Lambda
 from tests.verdicts.kit import graph
 
@@ -270,3 +270,29 @@ def test_text_inside_a_graph_is_refused_by_paddle_alone(check, tmp_path):
     targets = check(graph(tmp_path / "m.onnx", text), inputs=inputs, **DIRECT).targets
     assert targets["onnxruntime"].status is Status.PASSED
     assert targets["paddle"].cause == "Cast words: Paddle has no string tensors"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "p = MatMul(a, m)  y = Add(p, row)",
+        "p = MatMul(a, w)  y = Add(p, v)",
+        "p = Conv(image, k)  s = Reshape(v, channels)  y = Add(p, s)",
+        "y = Conv(image, k, v)",
+        "y = ConvTranspose(image, k, v)",
+        "p = Conv(image, k)  e = Exp(v)  y = BatchNormalization(p, v, v, v, e)",
+        "y = LayerNormalization(a, v, v)",
+        "s = Reshape(v, slopes)  y = PRelu(image, s)",
+    ],
+)
+def test_an_input_that_stands_for_a_weight_is_read_at_each_run(run, body):
+    model = parsed(f"""(float[3,2] a, float[2,2] m, float[2] v, float[1,2,3,3] image) => (float y)
+        <float[2,2] w = {{1, 2, 3, 4}}, float[2,2,1,1] k = {{1, 2, 3, 4}}, float[2] row = {{5, 6}},
+        int64[4] channels = {{1, 2, 1, 1}}, int64[3] slopes = {{2, 1, 1}}> {{ {body} }}""")
+    rng, shapes = (
+        np.random.default_rng(0),
+        {"a": (3, 2), "m": (2, 2), "v": 2, "image": (1, 2, 3, 3)},
+    )
+    feeds = [{name: rng.standard_normal(it, "f") for name, it in shapes.items()} for _ in range(2)]
+    wanted = drawing.in_onnxruntime(model, feeds[1])
+    assert kit.difference(run(model, *feeds)[1], wanted, 1e-4, 1e-5) is None

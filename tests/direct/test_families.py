@@ -15,8 +15,9 @@ ONCE_WRONG = {
     "convolutions": [82, 85, 181],
     "empty_tensors": [41, 50],
     "networks": [3, 18, 26, 35, 77, 105, 108, 149, 188, 379],
-    "products": [19, 25, 47],
+    "products": [19, 25, 47, 1138],
     "recurrences": [32, 38],
+    "reductions": [1099],
     "shapes": [20, 36],
     "slices": [115, 155],
 }

@@ -11,6 +11,7 @@ The other faults lie between two ops, and an `assign` between them avoids each:
 - Its fusions do not look at types. In any but float32, the fused op is missing, or it leaves out
   its activation. On an empty tensor it throws or crashes.
 - An addition that is fused into a matrix product cannot broadcast that product.
+- A product and a sum that are fused into a linear layer keep the weights of their first run.
 - A reshape that is fused into a transpose of constants leaves that with the wrong rank.
 - A convolution leaves its result in another order in memory, and most ops keep that order. A matrix
   product and a layer norm read it as if it were the plain one, and a slice can throw.
@@ -139,6 +140,8 @@ class Copies:
             return True
         if not result.varies and maker is paddle.transpose and paddle.reshape in functions:
             return True
+        if maker is paddle.matmul and _would_be_kept(result, readers):
+            return True
         if is_shared or (_is_product(result) and _is_broadcast(result, readers)):
             return True
         if maker in _REORDER or not self._reordered.isdisjoint(result.call.operands()):
@@ -146,6 +149,17 @@ class Copies:
                 return True
             self._reordered.add(result)
         return False
+
+
+def _would_be_kept(product: Result, readers: Sequence[Call | None]) -> bool:
+    """Whether it would become a linear layer whose weight or bias depends on an input."""
+    assert product.call is not None
+    weight = product.call.args[1]
+    sums = [call for call in readers if call is not None and call.function is paddle.add]
+    biases = [it for call in sums for it in call.args if it is not product and len(it.dims) <= 2]
+    if len(weight.dims) != 2 or not biases:
+        return False
+    return any(isinstance(it, Result) and it.varies for it in [weight, *biases])
 
 
 def _is_product(operand: Any) -> bool:

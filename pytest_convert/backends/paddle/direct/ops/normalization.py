@@ -119,9 +119,9 @@ def batch_norm(
     channels = scale.size
     area = x.dims[2:] if x.rank == 4 else (sizes.product(x.dims[2:]), 1)
     images = t.reshape(x, [x.dims[0], channels, *area])
-    if (
-        not training_mode and x.varies
-    ):  # Paddle cannot fold its kernel, which it tries for a constant.
+    # Paddle cannot fold its kernel for a constant, and fuses its operands into kept weights.
+    has_kernel = x.varies and not any(each.varies for each in (scale, bias, *stored))
+    if has_kernel and not training_mode:
         y = t.emit(x.dtype, images.dims, _batch_norm, images, *stored, scale, bias, epsilon)
         return [t.reshape(y, x.dims)]
     centre, spread = (t.along(each, 1, 4) for each in stored)

@@ -42,6 +42,8 @@ def reshape(x: Tensor, dims: Sequence[Size]) -> Tensor:
         move = functools.partial(_reshaped, dims=dims)
         if folded := fold(x.dtype, [x], move, move):
             return folded
+    if 0 in dims:  # Paddle's API would read that as "as before".
+        return full(dims, 0, x.dtype)
     return reshape_as_asked(x, _shortest_request(x, dims), dims)
 
 
@@ -57,7 +59,7 @@ def _shortest_request(x: Tensor, dims: Sequence[Size]) -> Sequence[Size]:
             if old == new and not sizes.fixed(new):
                 request[axis] = _COPIED
     unknown = [axis for axis, size in enumerate(request) if not sizes.fixed(size)]
-    if len(unknown) == 1 and 0 not in dims:
+    if len(unknown) == 1:
         request[unknown[0]] = _INFERRED
     return request if sizes.fixed(*request) else dims
 
@@ -112,7 +114,8 @@ def expand(x: Tensor, dims: Sequence[Size]) -> Tensor:
         move = functools.partial(np.broadcast_to, shape=dims)
         if folded := fold(x.dtype, [x], move, move):
             return folded
-    x = reshape(x, (1,) * (len(dims) - x.rank) + x.dims)
+    if x.rank < len(dims):
+        x = reshape(x, (1,) * (len(dims) - x.rank) + x.dims)
     if x.dims == dims:
         return x
     if x.rank <= _HIGHEST_RANK:
