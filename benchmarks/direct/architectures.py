@@ -20,7 +20,7 @@ _DECODERS = """biogpt bloom codegen cohere falcon gemma gemma2 gpt2
     olmo2 opt persimmon phi phi3 qwen2 qwen3 rwkv stablelm starcoder2 xglm""".split()  # noqa: SIM905
 _TRANSLATORS = "bart blenderbot-small m2m_100 marian mbart mt5 pegasus t5".split()  # noqa: SIM905
 _VISION = """beit bit clip_vision_model data2vec-vision deit dinov2 dpt
-    efficientnet focalnet glpn levit mobilenet_v1 mobilenet_v2 mobilevit
+    focalnet glpn levit mobilenet_v1 mobilenet_v2 mobilevit
     mobilevitv2 poolformer pvt regnet resnet segformer siglip_vision_model
     swiftformer swin swinv2 vit yolos""".split()  # noqa: SIM905
 _AUDIO = """data2vec-audio hubert sew sew-d unispeech unispeech-sat wav2vec2
@@ -85,7 +85,7 @@ def cells() -> Iterator[Cell]:
     for kind in _VISION:
         pixels = {"pixel_values": ("batch", 3, _SIDE, _SIDE)}
         side: Any = [_SIDE, _SIDE] if kind == "yolos" else _SIDE
-        yield kind, partial(_cell, kind, pixels, {}, image_size=side)
+        yield kind, partial(_cell, kind, pixels, {}, image_size=side, window_size=2)
     for kind in _AUDIO:
         yield (
             kind,
