@@ -61,14 +61,14 @@ FAULTS = (
         "the export of a variance multiplies by the number of terms, which overflows float16",
         ("mean-and-std", "standardized-audio", "speaker-embedding"),
         dtypes=("float16",),
-        targets=("sequential", "gpu-kernels"),
+        targets=("sequential",),
         excess=math.inf,
     ),
     Fault(
         "the export keeps attention's scores in float16, where values near 1e3 overflow them",
         ("encoder-layer", "decoder-layer"),
         dtypes=("float16",),
-        targets=("sequential", "gpu-kernels"),
+        targets=("sequential",),
         excess=math.inf,
     ),
     Fault(
