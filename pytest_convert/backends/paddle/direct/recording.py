@@ -13,7 +13,7 @@ import numpy as np
 import paddle
 from paddle import static
 
-from pytest_convert.backends.paddle.direct import onednn, sizes
+from pytest_convert.backends.paddle.direct import onednn, releases, sizes
 from pytest_convert.backends.paddle.direct.program import Block, Call, Constant, Operand, Result
 from pytest_convert.core.arrays import Array
 
@@ -42,6 +42,7 @@ def save(block: Block, inputs: Sequence[tuple[str, str]], folder: Path, to_train
         ]
         parameters = recorder.declare_constants()
         fetches = recorder.record(block, *feeds)
+        releases.drop_own_checks(main)
         # Paddle would hold three copies of all the weights while it saves them. So it saves
         # stand-ins, and the real ones are then written one at a time.
         for name in parameters:
@@ -50,7 +51,7 @@ def save(block: Block, inputs: Sequence[tuple[str, str]], folder: Path, to_train
         static.save_inference_model(
             str(folder / "model"), feeds, fetches, executor, program=main, skip_prune_program=True
         )
-        if to_train and not isinstance(fetches[0], static.Variable):
+        if to_train and not releases.IS_PADDLE_2:
             _save_to_train(main, feeds, fetches, folder / "model.json")
     _write_parameters(parameters, folder / "model.pdiparams")
 

@@ -16,6 +16,7 @@ from pytest_convert.backends.paddle.direct import dtypes, onednn, program, runti
 from pytest_convert.backends.paddle.direct.dtypes import BOOL, INT32, INT64, UINT64, DType
 from pytest_convert.backends.paddle.direct.program import Constant, Operand, Result
 from pytest_convert.backends.paddle.direct.refusal import Invalid, Unsupported
+from pytest_convert.backends.paddle.direct.releases import IS_PADDLE_2
 from pytest_convert.backends.paddle.direct.sizes import Dims, Size
 from pytest_convert.core.arrays import Array
 
@@ -236,7 +237,10 @@ def shape_argument(dims: Sequence[Size]) -> Any:
     """Sizes as Paddle's API takes them: a list if they are all numbers, or else a tensor."""
     if sizes.fixed(*dims):
         return [int(size) for size in dims]
-    return runtime_sizes.vector(dims)
+    vector = runtime_sizes.vector(dims)
+    if IS_PADDLE_2:  # Paddle-Lite reads every shape as int32.
+        return program.call([vector.dims], paddle.cast, vector, "int32")[0]
+    return vector
 
 
 def emit(
