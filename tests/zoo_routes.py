@@ -5,7 +5,6 @@ import pytest
 LITE, DIRECT = {"target": "paddle-lite"}, {"target": "pytorch2paddle"}
 OPENVINO = {"target": "openvino"}
 GRU = [
-    ("Paddle-Lite leaves a GRU's last state unwritten", {**LITE, "stage": "values"}),
     ("torch.export freezes the length in a reshape", {"exporter": "dynamo", "stage": "run"}),
 ]
 PACKED = [
@@ -13,10 +12,18 @@ PACKED = [
     ("pytorch2paddle has no packed sequences", {**DIRECT, "stage": "convert"}),
     ("torch.export cannot trace a packed sequence", {"exporter": "dynamo", "stage": "export"}),
 ]
-CARN = [("Paddle 2 cannot convolve a dynamic channel count", {**LITE, "stage": "convert"})]
+CARN = [("Paddle-Lite's values differ from Paddle Inference's", {**LITE, "stage": "values"})]
 KNOWN = {
-    "bigru": [*GRU, ("pytorch2paddle freezes the state's batch", {**DIRECT, "stage": "run"})],
-    "bigru_h0": [*GRU, ("pytorch2paddle ignores a GRU's state", {**DIRECT, "stage": "values"})],
+    "bigru": [
+        *GRU,
+        ("Paddle-Lite cannot reshape to a scalar", {**LITE, "stage": "run"}),
+        ("pytorch2paddle freezes the state's batch", {**DIRECT, "stage": "run"}),
+    ],
+    "bigru_h0": [
+        *GRU,
+        ("Paddle-Lite leaves a GRU's last state unwritten", {**LITE, "stage": "values"}),
+        ("pytorch2paddle ignores a GRU's state", {**DIRECT, "stage": "values"}),
+    ],
     "bilstm": [*PACKED, ("Paddle-Lite crashes on an LSTM with lengths", {**LITE, "stage": "run"})],
     "bilstm_unsorted": [*PACKED, ("Paddle-Lite has no scatter on x86", {**LITE, "stage": "load"})],
     **dict.fromkeys(["carn", "carn_x3", "carn_x4"], CARN),
