@@ -296,3 +296,13 @@ def test_an_input_that_stands_for_a_weight_is_read_at_each_run(run, body):
     feeds = [{name: rng.standard_normal(it, "f") for name, it in shapes.items()} for _ in range(2)]
     wanted = drawing.in_onnxruntime(model, feeds[1])
     assert kit.difference(run(model, *feeds)[1], wanted, 1e-4, 1e-5) is None
+
+
+def test_tiny_floats_are_not_equal(run):
+    model = parsed("""(float[4] x) => (bool[4] is_zero, bool[4] is_true, int64[3] places)
+        <float zero = {0}, int64[1] k = {3}> {
+        is_zero = Equal(x, zero)  is_true = Cast<to=9>(x)  values, places = TopK(x, k) }""")
+    ((is_zero, is_true, places),) = run(model, {"x": np.float32([0, 1e-30, 1e-9, 1e-20])})
+    assert is_zero.tolist() == [True, False, False, False]
+    assert is_true.tolist() == [False, True, True, True]
+    assert places.tolist() == [2, 3, 1]

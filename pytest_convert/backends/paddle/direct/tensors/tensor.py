@@ -144,6 +144,9 @@ class Tensor:
         return self.like(other) <= self
 
     def equals(self, other: Any) -> Tensor:
+        if self.is_float:  # Paddle's `equal` takes floats within 1e-8 of each other for equal.
+            both: Tensor = (self <= other) & (self >= other)
+            return both
         return elementwise(paddle.equal, np.equal, self, other, dtype=BOOL, formula=sizes.equal)
 
     def __and__(self, other: Any) -> Tensor:
