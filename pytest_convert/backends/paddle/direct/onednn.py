@@ -151,12 +151,16 @@ class Copies:
         return False
 
 
+def _sums(readers: Sequence[Call | None]) -> list[Call]:
+    return [call for call in readers if call is not None and call.function is paddle.add]
+
+
 def _would_be_kept(product: Result, readers: Sequence[Call | None]) -> bool:
     """Whether it would become a linear layer whose weight or bias depends on an input."""
     assert product.call is not None
     weight = product.call.args[1]
-    sums = [call for call in readers if call is not None and call.function is paddle.add]
-    biases = [it for call in sums for it in call.args if it is not product and len(it.dims) <= 2]
+    terms = [it for call in _sums(readers) for it in call.args]
+    biases = [it for it in terms if it is not product and len(it.dims) <= 2]
     if len(weight.dims) != 2 or not biases:
         return False
     return any(isinstance(it, Result) and it.varies for it in [weight, *biases])
@@ -176,8 +180,7 @@ def _is_plain_product(operand: Any) -> bool:
 
 
 def _is_broadcast(result: Result, readers: Sequence[Call | None]) -> bool:
-    sums = [call for call in readers if call is not None and call.function is paddle.add]
-    shapes = [call.results[0].dims for call in sums]
+    shapes = [call.results[0].dims for call in _sums(readers)]
     if any(len(dims) != len(result.dims) for dims in shapes):
         return True
     pairs = (pair for dims in shapes for pair in zip(result.dims, dims, strict=True))
