@@ -67,9 +67,16 @@ class Tool(_Word):
     """It is the reference for a file, and so can be at fault for another target too."""
     ONNXSIM = "onnxsim"
     QUANTIZATION = "quantization"
+    TRANSFORM = "transform"
+    SCRIPT = "script"
+    """What an export script did to the file after it had exported it."""
+    FLOAT16 = "float16"
+    """The graph overflows that format."""
 
 
-UPSTREAM = (Tool.EXPORTER, Tool.ONNXSIM, Tool.QUANTIZATION)
+REWRITERS = (Tool.ONNXSIM, Tool.TRANSFORM, Tool.SCRIPT)
+"""The tools that make one graph from another."""
+UPSTREAM = (Tool.EXPORTER, Tool.QUANTIZATION, Tool.FLOAT16, *REWRITERS)
 """The tools whose faults every target inherits."""
 
 
@@ -175,6 +182,26 @@ class Frozen:
 
 
 @dataclass(frozen=True)
+class Loss:
+    """How far the worst row of an output was from the reference's."""
+
+    cosine: float
+    snr: float
+    """In decibels."""
+
+    def __str__(self) -> str:
+        return f"a cosine of {self.cosine:.6g} and an SNR of {self.snr:.1f} dB"
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A node of the float graph, and what its lossy twin makes of the same operands."""
+
+    node: Node
+    snr: float
+
+
+@dataclass(frozen=True)
 class Diagnosis:
     """What could be learned about a failure. Any part may be missing."""
 
@@ -187,6 +214,12 @@ class Diagnosis:
     fixed_by_settings: Mapping[str, Any] | None = None
     fixed_by_export: Mapping[str, Any] | None = None
     """The `exporter` and `opset` of another export, which passed in ONNX Runtime."""
+    fixed_by_compare: str | None = None
+    """A criterion that a lossy graph passed, as it is written."""
+    loss: Loss | None = None
+    """On ordinary values. A pass under a criterion has it too."""
+    layers: tuple[Layer, ...] = ()
+    """Those that lose the most, worst first."""
     other_weights: tuple[str, ...] = ()
     """Tensors of the reference that a file holds other values for, which is why it fails."""
     by_values: bool = False
@@ -221,6 +254,43 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Tokens:
+    """Whether greedy decoding gives the reference's tokens."""
+
+    same: bool
+    steps: int
+    """The most that any prompt was followed for."""
+    step: int | None = None
+    """The earliest at which a token differs, counting from 1. The rest say for which prompt."""
+    row: int | None = None
+    prompt: Point | None = None
+
+    def __str__(self) -> str:
+        if self.prompt is None:
+            return f"greedy decoding gives the same tokens, for {self.steps} steps"
+        where = f"the prompt at {format_sizes(self.prompt.sizes)}"
+        if self.prompt.sample is not None:
+            where = f"sample {self.prompt.sample}"
+        place = f"at step {self.step}, in row {self.row} of {where}"
+        return f"greedy decoding first gives another token {place}"
+
+
+@dataclass(frozen=True)
+class Latency:
+    """How long one run takes at some sizes, on the machine that ran the check."""
+
+    sizes: Sizes
+    seconds: float
+    """The median."""
+    fastest: float
+    runs: int
+
+    def __str__(self) -> str:
+        where = f" at {format_sizes(self.sizes)}" if self.sizes else ""
+        return f"{self.seconds * 1000:.3g} ms{where}"
+
+
+@dataclass(frozen=True)
 class Outcome(Diagnosis):
     """One target's verdict in one cell. docs/reports.md describes each field."""
 
@@ -248,6 +318,8 @@ class Outcome(Diagnosis):
     repairs: tuple[str, ...] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
     placement: Placement | None = None
+    tokens: Tokens | None = None
+    latency: tuple[Latency, ...] = ()
     notes: tuple[str, ...] = ()
     caveats: tuple[str, ...] = ()
     """Those of the notes that whoever deploys the model must read."""
