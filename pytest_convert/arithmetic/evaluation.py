@@ -41,3 +41,5 @@ class Evaluation:
     overflowed: bool = False
     """Whether a value on the way was too large for its 16-bit float."""
     switches: Sequence[Switch] = ()
+    overflows: Sequence[str] = ()
+    """In a graph, the values that were too large for float16, the likeliest to do harm first."""

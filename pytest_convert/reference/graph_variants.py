@@ -67,7 +67,7 @@ class GraphVariants:
         parts = zip(results[count::2], results[count + 1 :: 2], reply["rankings"], strict=True)
         rankings = [Ranking(operand, indices, **rest) for operand, indices, rest in parts]
         seen = [switches.Switch(**switch) for switch in reply["switches"]]
-        return Evaluation(results[:count], rankings, reply["overflowed"], seen)
+        return Evaluation(results[:count], rankings, reply["overflowed"], seen, reply["overflows"])
 
 
 def precisions(graph: Graph) -> list[str]:

@@ -43,6 +43,7 @@ def evaluate(
         described.append({n: v for n, v in vars(ranking).items() if not isinstance(v, np.ndarray)})
     seen = [vars(switch) for switch in run.switchboard.switches]
     header = {"rankings": described, "overflowed": run.overflowed, "switches": seen}
+    header["overflows"] = sorted(run.overflows, key=run.overflows.__getitem__)
     return header, [bfloat16.widened(result) for result in results]
 
 
@@ -78,6 +79,8 @@ class Execution:
         self.switchboard = switches.Switchboard(variant.flipped or ())
         self._watches_switches = variant.flipped is not None
         self.overflowed = False
+        self.overflows: dict[str, bool] = {}
+        """In a run without noise: each value that overflowed, and whether it looks like a mask."""
         self._interpreter = interpreter
         self._noise = None if variant.seed is None else Noise(variant)
 
@@ -113,6 +116,10 @@ class Execution:
             return self._rank(attributes, inputs[0], self._interpreter.run(node, feeds)[1])
 
         names = [value.name or "" for value in read if _is_float(feeds[value.name or ""])]
+        if self._noise is None and not self._watches_switches:
+            results = self._interpreter.run(node, feeds)
+            self._note_overflow(node, [feeds[name] for name in names], results[0])
+            return results
         operands = [_working(feeds[name]) for name in names]
         if self._watches_switches and operands and node.op_type in switches.ONNX_OPS:
             (result,) = self._interpreter.run(node, feeds)
@@ -141,6 +148,17 @@ class Execution:
                 moved = rule.after(noise, format, operands, _working(result))
                 results[index] = np.asarray(moved, result.dtype)
         return results
+
+    def _note_overflow(self, node: ir.Node, operands: list[Array], result: Any) -> None:
+        if not _is_float(result) or result.dtype != np.float16 or not np.isinf(result).any():
+            return
+        # A constant that is infinite is so on purpose.
+        if (
+            node.inputs
+            and node.op_type != "ConstantOfShape"
+            and formats.overflows(operands, result)
+        ):
+            self.overflows[node.outputs[0].name or ""] = not np.isposinf(result).any()
 
     def _rank(self, attributes: dict[str, Any], operand: Array, indices: Array) -> list[Array]:
         own = Ranking(
