@@ -23,7 +23,11 @@ def exporting() -> Iterator[list[warnings.WarningMessage]]:
         try:
             yield caught
         except Exception as error:
-            raise ExportRefused(_cause(error), list(_stacks(error))) from error
+            raise refused(error) from error
+
+
+def refused(error: Exception) -> ExportRefused:
+    return ExportRefused(_cause(error), list(_stacks(error)))
 
 
 def _cause(error: BaseException) -> str:

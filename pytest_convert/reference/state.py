@@ -46,7 +46,9 @@ class StateChange:
 
 
 class Snapshot:
-    def __init__(self, model: torch.nn.Module, earlier: Snapshot | None = None) -> None:
+    def __init__(
+        self, model: torch.nn.Module, earlier: Snapshot | None = None, copies_all: bool = False
+    ) -> None:
         """Record the model's state. Tensors unchanged since `earlier` are not copied again."""
         self._places: list[_Dict | _Sequence | _Array | _Scripted] = []
         self._tensors: dict[int, _Tensor] = {}
@@ -71,7 +73,7 @@ class Snapshot:
                 self._tensors[id(tensor)] = known
             elif tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_meta):
                 is_parameter = isinstance(tensor, torch.nn.Parameter)
-                copied = total <= _COPIED_PARAMETER_BYTES or not is_parameter
+                copied = copies_all or total <= _COPIED_PARAMETER_BYTES or not is_parameter
                 compared = total <= _ALWAYS_COMPARED_BYTES
                 self._tensors[id(tensor)] = _Tensor(name, tensor, copied, compared)
 
