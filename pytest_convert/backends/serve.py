@@ -8,6 +8,7 @@ from typing import Any
 
 from pytest_convert.backends import dependencies
 from pytest_convert.backends.runner import BadSetting, NoDevice, Runtime
+from pytest_convert.core import stopwatch
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import describe
 from pytest_convert.core.plain import is_json, plain
@@ -65,6 +66,11 @@ def run(arrays: list[Array], names: list[str]) -> Reply:
     if not all(hasattr(output, "dtype") and output.dtype.kind in "biuf" for output in outputs):
         raise TypeError("an output is not a tensor of numbers")
     return None, list(outputs)
+
+
+def time(arrays: list[Array], names: list[str], seconds: float) -> Reply:
+    feeds = dict(zip(names, arrays, strict=True))
+    return stopwatch.durations(lambda: _loaded[0].run(feeds), seconds), []
 
 
 def ask(arrays: list[Array], names: list[str], method: str) -> Reply:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_convert.backends.artifact import Artifact, Settings
 from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.target import Target
-from pytest_convert.core import naming, typed_json
+from pytest_convert.core import naming, stopwatch, typed_json
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.plain import is_json
 from pytest_convert.core.results import Placement, Stage
@@ -144,13 +144,23 @@ class Session:
         self._send("pytest_convert.backends.serve:ask", arrays, None, method=method)
         return self._receive()[0]
 
+    def time(self, arrays: Arrays, seconds: float) -> list[float]:
+        """How long each run of an input takes, over about that many seconds.
+
+        A Python worker times its runtime alone. Any other is timed from here, with its messages.
+        """
+        if self.target.command() is not None:
+            return stopwatch.durations(lambda: self.run(arrays), seconds)
+        self._send("pytest_convert.backends.serve:time", arrays, None, seconds=seconds)
+        return list(self._receive()[0])
+
     def watch(self, arrays: Arrays) -> list[OpRecord] | None:
         """Run an input, for the ops that it takes. None if the runtime cannot tell."""
         self._send("pytest_convert.backends.serve:watch", arrays, None)
         told = self._receive()[0]
         return None if told is None else [OpRecord(**record) for record in told]
 
-    def _send(self, function: str, arrays: Arrays, timeout: float | None, **more: str) -> None:
+    def _send(self, function: str, arrays: Arrays, timeout: float | None, **more: object) -> None:
         worker, inputs = self._load()
         # A tool may drop an input that the graph never reads, but may not want a new one.
         names = [self.artifact.renamed.get(name, name) for name in inputs]
@@ -161,7 +171,7 @@ class Session:
         self._first_run = 0.0
         self._running = True
         types = self.artifact.input_types
-        feeds = [arrays[n].astype(types[n]) if n in types else arrays[n] for n in names]
+        feeds = [arrays[n].astype(types.get(n, arrays[n].dtype), copy=False) for n in names]
         worker.send(Stage.RUN, timeout, function, feeds, names=inputs, **more)
 
     def collect(self) -> list[Array]:

@@ -28,6 +28,10 @@ class Config:
     """The most bytes in one input. A model's activations take many times as much."""
     diagnosis: bool = True
     update_baseline: bool = False
+    latency: bool = False
+    max_slowdown: float | None = None
+    timing_kits: Path | None = None
+    """Where `try` has a run leave the models that passed, so that it can time them."""
     gpu: str | None = None
     """This process's share of the GPUs, as `CUDA_VISIBLE_DEVICES` names it."""
     backend_options: Mapping[str, str] = field(default_factory=dict)

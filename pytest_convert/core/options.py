@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import random
 import shutil
@@ -17,6 +18,7 @@ from pytest_convert.core.errors import UsageError, describe
 
 T = TypeVar("T", covariant=True)
 DEFAULT_OPSET = 15
+DEFAULT_MAX_SLOWDOWN = 1.25
 
 
 @dataclass(frozen=True)
@@ -231,9 +233,33 @@ UPDATE_BASELINE = Option(
     in_command=False,
     replayed=False,
 )
+LATENCY = Option(
+    "latency",
+    None,
+    "time each target that passes, at the example's sizes and at the largest",
+    lambda given: parsing.switch(given.text),
+    replayed=False,
+)
+MAX_SLOWDOWN = Option(
+    "max-slowdown",
+    "RATIO",
+    f"`try` and `bisect` fail past this ratio, unless off (default: {DEFAULT_MAX_SLOWDOWN})",
+    lambda given: parsing.ratio(given.text),
+    in_command=False,
+    replayed=False,
+)
+TIMING_KITS = Option(
+    "timing-kits",
+    "DIR",
+    "where `try` and `bisect` have each run leave the models that they then time",
+    lambda given: parsing.writable_folder(given.path),
+    in_command=False,
+    replayed=False,
+)
 TABLE: tuple[Option[object], ...] = (
     *(OPSETS, DEVICE, TARGETS, EXPORTER, EXAMPLES, SEED, SIZES, DRAW, REPAIRS, TIMEOUT),
     *(MAX_INPUT_MB, DIAGNOSIS, CACHE, KEEP, JSON, HTML, BASELINE, UPDATE_BASELINE),
+    *(LATENCY, MAX_SLOWDOWN, TIMING_KITS),
 )
 
 
@@ -247,6 +273,7 @@ def read_config(
 ) -> Config:
     """All but the seed, which a baseline or another process may decide."""
     of_backends = {option.name: option.read(source) for option in backend_options}
+    slowdown = MAX_SLOWDOWN.read(source)
     return Config(
         targets=TARGETS.read(source) or DEFAULT_TARGETS,
         examples=EXAMPLES.read(source),
@@ -259,5 +286,8 @@ def read_config(
         memory=MAX_INPUT_MB.read(source) or Config.memory,
         diagnosis=DIAGNOSIS.read(source) is not False,
         update_baseline=UPDATE_BASELINE.read(source) is True,
+        latency=LATENCY.read(source) is True,
+        max_slowdown=slowdown,
+        timing_kits=None if slowdown == math.inf else TIMING_KITS.read(source),
         backend_options={name: value for name, value in of_backends.items() if value},
     )

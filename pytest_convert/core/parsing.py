@@ -99,6 +99,18 @@ def seconds(text: str) -> float:
     raise UsageError(f"give a number of seconds above 0, not {text!r}")
 
 
+def ratio(text: str) -> float:
+    """Infinite for "off"."""
+    if text.lower() == "off":
+        return math.inf
+    try:
+        if float(text) > 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise UsageError(f"give a ratio above 1, such as 1.25, or off, not {text!r}")
+
+
 def writable_folder(path: Path) -> Path:
     try:
         path.mkdir(parents=True, exist_ok=True)
