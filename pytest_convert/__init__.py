@@ -8,13 +8,17 @@ if TYPE_CHECKING:
     from pytest_convert.core.known import KnownFailure
     from pytest_convert.core.results import Outcome, Result, Stage, Status, Tool
     from pytest_convert.spec import Dim, Input
-    from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
+    from pytest_convert.spec.criteria import SNR, Cosine, TopK, Unordered
+    from pytest_convert.spec.fixture_types import ConvertExports, ConvertOnnx, ConvertRoundtrip
     from pytest_convert.spec.zoo import ZooModel
 
 __all__ = [
+    "SNR",
     "ConversionFailure",
+    "ConvertExports",
     "ConvertOnnx",
     "ConvertRoundtrip",
+    "Cosine",
     "Dim",
     "Input",
     "KnownFailure",
@@ -23,12 +27,17 @@ __all__ = [
     "Stage",
     "Status",
     "Tool",
+    "TopK",
+    "Unordered",
     "UsageError",
     "ZooModel",
 ]
 
 
-_HOMES = ("core.results", "core.errors", "core.known", "spec", "spec.zoo", "spec.fixture_types")
+_HOMES = (
+    *("core.results", "core.errors", "core.known"),
+    *("spec", "spec.criteria", "spec.zoo", "spec.fixture_types"),
+)
 
 
 def __getattr__(name: str) -> object:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 
-from pytest_convert.engine import roundtrip
+from pytest_convert.engine import calls
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.spec.arguments import FileArguments, ModuleArguments
 
@@ -36,9 +36,10 @@ def check(
     baseline=None,
     **given,
 ):
-    """`source` is a module or the path of an ONNX file."""
+    """`source` is a module or the path of an ONNX file. Of several cells, the one that tells."""
     is_file = isinstance(source, Path)
     scratch = Path(tempfile.mkdtemp(dir=folder))
     cell = Cell(id, None, None if is_file else opset, device, scratch, exporter)
     arguments = (FileArguments if is_file else ModuleArguments).of(given)
-    return roundtrip.check(Job(toolchain, cell, arguments), source, baseline)
+    results = list(calls.check(Job(toolchain, cell, arguments), source, baseline))
+    return next((result for result in results if not result.ok), results[-1])

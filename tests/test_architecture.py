@@ -70,7 +70,9 @@ def test_a_fixture_shows_each_of_its_arguments(project, fixture, first, argument
     printed = project.run("-s", "--convert-targets=onnxruntime").stdout.str()
     shown = re.search("shown: (.*)", printed)[1].split()
     assert shown[0] == first
-    assert set(shown[1:]) == {field.name for field in dataclasses.fields(arguments)}
+    assert set(shown[1:]) - {"f", "options"} == {
+        field.name for field in dataclasses.fields(arguments)
+    }
 
 
 def test_loading_the_plugin_imports_no_framework():

@@ -8,6 +8,7 @@ import torch
 from models_zoo import carn
 from pytest_convert import Input, Stage, Status
 from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.precedent import Precedents
 from pytest_convert.compare.tolerance import difference
 from pytest_convert.engine.gate import fingerprint
 from pytest_convert.reference.module import ModuleReference
@@ -301,3 +302,25 @@ def test_an_undecided_input_alone_does_not_move_the_reference(elsewhere):
 
     before = fingerprint.take(oracle(lambda x: steep(x) + (0.01 if len(x) == 8 else elsewhere)))
     assert bool(fingerprint.moved(oracle(steep), before)) is bool(elsewhere)
+
+
+def test_a_precedent_spares_runs_with_noise_and_excuses_no_fault(monkeypatch):
+    model = torch.nn.Sequential(torch.nn.Linear(4096, 256), torch.nn.Linear(256, 256))
+    oracle = oracle_of(model, {"x": ("batch", 4096)})
+    runs, evaluate = [], oracle.variants.evaluate
+    monkeypatch.setattr(oracle.variants, "evaluate", lambda *a: runs.append(1) or evaluate(*a))
+
+    def verdict(precedents, seed, floors):
+        expected = oracle.expected(Case.at({"batch": 16}, seed))
+        want, got = expected.outputs[0], expected.outputs[0].copy()
+        got[0, 0] += floors * np.broadcast_to(expected.judges[0].floor(want), want.shape)[0, 0]
+        return precedents.judge(expected, [got], hasty=False)
+
+    precedents = Precedents()
+    assert verdict(precedents, 0, 1.5).ok
+    measured = len(runs)
+    assert measured
+    assert verdict(precedents, 1, 3).ok
+    assert len(runs) == measured
+    assert not verdict(precedents, 2, 100).ok
+    assert not verdict(precedents, 3, 100).ok

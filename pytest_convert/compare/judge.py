@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+
 from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.arithmetic.evaluation import Evaluation
-from pytest_convert.compare import rows, ties
+from pytest_convert.compare import likeness, lossy, rows, ties, unordered
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.compare.witness import MOST_RUNS, Evaluate, Witness
@@ -24,16 +26,57 @@ class Comparator:
     """Holds the reference's outputs on one input, and judges targets' outputs against them."""
 
     def __init__(
-        self, judges: Sequence[Output], arrays: Arrays, outputs: list[Array], evaluate: Evaluate
+        self,
+        judges: Sequence[Output],
+        arrays: Arrays,
+        outputs: list[Array],
+        evaluate: Evaluate,
+        is_ordinary: bool = True,
     ) -> None:
         """There is one of `judges` for each of `outputs`."""
-        self.arrays, self.outputs = arrays, outputs
+        self.arrays, self.outputs, self.is_ordinary = arrays, outputs, is_ordinary
         self.judges, self._evaluate = judges, evaluate
         self._own = Witness(evaluate, Variant(), Evaluation(outputs))
+        self._lossy = [judge for judge in judges if self._is_lossy(judge)]
+        self._is_unordered = any(judge.unordered for judge in judges)
+
+    def _is_lossy(self, judge: Output) -> bool:
+        """Whether `lossy.judge` has the say on this input, in place of a tolerance."""
+        if judge.unordered:
+            return judge.unordered.is_lossy and not self.is_ordinary
+        return judge.criterion is not None or (judge.explicit.is_lossy and not self.is_ordinary)
 
     def judge(self, outputs: Sequence[Array], hasty: bool = False) -> Verdict:
         if len(outputs) != len(self.outputs):
             return self._miscounted(outputs)
+        verdicts, rest = self._by_criteria(outputs)
+        if len(self._lossy) == len(outputs) or any(verdict.wrong for verdict in verdicts):
+            return _combined(verdicts)
+        verdict = self._by_tolerance(self.arranged(rest), hasty)
+        if not verdict.ok and self._is_unordered and self.judges[0].survey.ranks:
+            # Tied scores may have picked other rows, which shows only in the order as it came.
+            as_it_came = self._by_tolerance(rest, hasty)
+            verdict = verdict if as_it_came.wrong else as_it_came
+        return _combined([*verdicts, verdict])
+
+    def arranged(self, outputs: Sequence[Array]) -> Sequence[Array]:
+        """The outputs, with any unordered detections in the reference's order."""
+        if not self._is_unordered or len(outputs) != len(self.outputs):
+            return outputs
+        return unordered.arranged(self.judges, self.outputs, outputs)
+
+    def _by_criteria(self, outputs: Sequence[Array]) -> tuple[list[Verdict], list[Array]]:
+        """The verdicts on the lossy outputs, and the outputs with the reference's for those."""
+        verdicts, rest = [], list(outputs)
+        for judge in self._lossy:
+            want, got = self.outputs[judge.index], outputs[judge.index]
+            if judge.unordered and want.ndim == got.ndim and np.isfinite(want).all():
+                want = np.zeros(got.shape, want.dtype)  # It may find more detections, or fewer.
+            verdicts.append(lossy.judge(judge, want, got, self.is_ordinary))
+            rest[judge.index] = self.outputs[judge.index]
+        return verdicts, rest
+
+    def _by_tolerance(self, outputs: Sequence[Array], hasty: bool) -> Verdict:
         if not self.judges[0].survey.ranks:
             return self._against(self._own, outputs, hasty)
         if not self._misses(self._own.evaluation, outputs):
@@ -51,7 +94,12 @@ class Comparator:
 
     def margin(self, outputs: Sequence[Array]) -> float:
         """The largest share of its tolerance that a passing output used."""
-        return max(judge.margin(self._own, outputs[judge.index]) for judge in self.judges)
+        verdicts, rest = self._by_criteria(outputs)
+        margins = [judge.margin(self._own, got) for judge, got in self._pairs(self.arranged(rest))]
+        return max([*margins, *(verdict.used for verdict in verdicts)])
+
+    def _pairs(self, outputs: Sequence[Array]) -> Iterator[tuple[Output, Array]]:
+        return zip(self.judges, outputs, strict=True)
 
     def noise(self, index: int) -> Array:
         """How far legal evaluations move each element of an output."""
@@ -65,8 +113,10 @@ class Comparator:
         """Judge the reference against itself."""
         if len(outputs) != len(self.outputs):
             return self._miscounted(outputs)
-        pairs = zip(self.judges, self.outputs, outputs, strict=True)
-        return _combined([judge.compare_rerun(want, got) for judge, want, got in pairs])
+        verdicts, rest = self._by_criteria(outputs)
+        for judge, got in self._pairs(self.arranged(rest)):
+            verdicts.append(judge.compare_rerun(self.outputs[judge.index], got))
+        return _combined(verdicts)
 
     def _against(
         self, witness: Witness, outputs: Sequence[Array], hasty: bool, found: Sequence[Verdict] = ()
@@ -90,7 +140,7 @@ class Comparator:
         choices = ties.shown(self._ranked, outputs)
         for choice in choices:
             if reason := ties.impossible(choice, self._ranked.rankings[choice.ranking]):
-                name = self.judges[choice.output].name
+                name = self.judges[choice.output].title
                 cause = f"output {name} holds indices that no order gives: {reason}"
                 return self._own, [Verdict(Stage.VALUES, cause, math.inf, math.inf, choice.output)]
         witness = ties.follow(self._evaluate, choices, lambda other: self._misses(other, outputs))
@@ -149,4 +199,8 @@ def _combined(verdicts: Sequence[Verdict]) -> Verdict:
     if open_ones := [verdict for verdict in verdicts if verdict.undecided]:
         marks = {index: mask for v in open_ones for index, mask in v.undecided.items()}
         return replace(open_ones[0], undecided=marks)
-    return Verdict(error=max(v.error for v in verdicts), used=max(v.used for v in verdicts))
+    return Verdict(
+        error=max(verdict.error for verdict in verdicts),
+        used=max(verdict.used for verdict in verdicts),
+        loss=likeness.worst(verdict.loss for verdict in verdicts),
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,11 +13,13 @@ from pytest_convert.arithmetic.noise import MARGIN
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.excuses import Excuses, Findings
 from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.likeness import Rows
 from pytest_convert.compare.tolerance import difference
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.compare.witness import Witness
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.results import Stage
+from pytest_convert.spec.criteria import Criterion, Unordered
 
 _CLOSE = 0.25
 """The share of the floor from which a margin is worth measuring."""
@@ -42,6 +44,20 @@ class Output:
     narrow: str | None = None
     """The format that the graph computes it in, where that is coarser than the reference's."""
     usual: tolerance.Profile = ()
+    held_as: str | None = None
+    """The dtype that the graph gives it, where that is a narrower float than the reference's."""
+    criterion: Criterion | None = None
+    rows: Rows = field(default_factory=Rows)
+    step: int | None = None
+    """Which step's output it is, counting from 1, where the model is run in steps."""
+
+    @property
+    def title(self) -> str:
+        return self.name if self.step is None else f"{self.name} at step {self.step}"
+
+    @property
+    def unordered(self) -> Unordered | None:
+        return self.criterion if isinstance(self.criterion, Unordered) else None
 
     @property
     def format(self) -> str:
@@ -56,7 +72,11 @@ class Output:
         want, decides = witness.evaluation.outputs[self.index], self.survey.decides
         witness = witness.narrowed(self.narrow)
         if (mismatch := self.mismatch(want, got)) is not None:
-            if want.dtype == got.dtype and decides and witness.may_have(self.index, got.shape):
+            if (
+                mismatch.stage is Stage.SHAPE
+                and decides
+                and witness.may_have(self.index, got.shape)
+            ):
                 return replace(mismatch, undecided={self.index: np.ones((), bool)})
             return mismatch
         if not want.size:
@@ -127,13 +147,14 @@ class Output:
         return int((difference(want, got) > tolerance.cap(want, self._format_of(want))).sum())
 
     def mismatch(self, want: Array, got: Array) -> Verdict | None:
+        dtype = want.dtype if got.dtype.name == self.held_as else got.dtype
         for stage, theirs, ours in (
             (Stage.SHAPE, got.shape, want.shape),
-            (Stage.DTYPE, got.dtype, want.dtype),
+            (Stage.DTYPE, dtype, want.dtype),
         ):
             if theirs != ours:
                 cause = (
-                    f"output {self.name} has {stage} {theirs}, where {self.reference} has {ours}"
+                    f"output {self.title} has {stage} {theirs}, where {self.reference} has {ours}"
                 )
                 return Verdict(stage, cause, output=self.index)
         return None
@@ -146,7 +167,7 @@ class Output:
         worst = np.unravel_index(error.argmax(), want.shape)
         place = f" at {[int(i) for i in worst]}" if worst else ""
         cause = (
-            f"output {self.name}: {np.count_nonzero(marked)} of {want.size} values differ; "
+            f"output {self.title}: {np.count_nonzero(marked)} of {want.size} values differ; "
             f"the worst{place} is {got[worst]!s}, where {self.reference} has {want[worst]!s}"
         )
         limit = float(np.broadcast_to(allowed, want.shape)[worst])
@@ -171,6 +192,21 @@ class Output:
         if (stated := self._stated(want)) is not None:
             return stated
         return tolerance.floor(want, formats.coarsest([want.dtype.name, self.narrow]), self.usual)
+
+    def in_floors(self, want: Array, got: Array) -> tuple[float, float]:
+        """The largest error, and the largest as a multiple of its floor.
+
+        That multiple is infinite for an output that is not plain float32, unless it is within 1.
+        """
+        if self.mismatch(want, got) is not None:
+            return math.inf, math.inf
+        if not want.size:
+            return 0.0, 0.0
+        found = _passing(difference(want, got), self.floor(want))
+        is_plain = self._format_of(want) == want.dtype.name == "float32"
+        if found.used > 1 and (not is_plain or self._stated(want) is not None):
+            return found.error, math.inf
+        return found.error, found.used
 
     def _stated(self, want: Array) -> Array | None:
         return self.explicit.allowance(self.name, want)

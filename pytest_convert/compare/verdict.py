@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import FATAL, NO_SUSPECTS, StageError, Suspects
-from pytest_convert.core.results import ErrorKind, Stage
+from pytest_convert.core.results import ErrorKind, Loss, Stage
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,10 @@ class Verdict:
     kind: ErrorKind | None = None
     """Set where the target gave no outputs."""
     suspects: Suspects = NO_SUSPECTS
+    loss: Loss | None = None
+    """That of the worst row, where a criterion judged it."""
+    overflowed: bool = False
+    """Whether it is the graph that fails, in any runtime that really computes in float16."""
     undecided: Mapping[int, Array] = field(default_factory=dict, compare=False, repr=False)
     """Set where nothing is wrong for certain: by output, the elements that differ visibly, but by
     no more than legal evaluations of the model differ from each other."""

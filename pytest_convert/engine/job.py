@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -22,7 +22,7 @@ from pytest_convert.core.known import KnownFailure, listed
 from pytest_convert.core.phrases import FrontEnd
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.reference.plain_runtime import PlainRuntime
-from pytest_convert.spec.arguments import Arguments
+from pytest_convert.spec.arguments import Arguments, ModuleArguments
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Cell:
     id: str
     name: str | None
     opset: int | None
+    """This and `exporter` are what selects the cell. A pasted call may state its own."""
     device: str
     folder: Path
     """Scratch space, which lasts as long as the test."""
@@ -64,6 +65,23 @@ class Job:
         return self.toolchain.config
 
     @property
+    def module_arguments(self) -> ModuleArguments:
+        assert isinstance(self.arguments, ModuleArguments)
+        return self.arguments
+
+    @property
+    def opset(self) -> int | None:
+        if isinstance(self.arguments, ModuleArguments) and self.arguments.opset_version:
+            return self.arguments.opset_version
+        return self.cell.opset
+
+    @property
+    def exporter(self) -> str:
+        if isinstance(self.arguments, ModuleArguments) and self.arguments.dynamo is not None:
+            return "dynamo" if self.arguments.dynamo else "legacy"
+        return self.cell.exporter
+
+    @property
     def target_names(self) -> list[str]:
         asked = listed(self.arguments.targets)
         return [name for name in self.config.targets if not asked or name in asked]
@@ -94,8 +112,14 @@ class Job:
         return [
             known
             for known in cell.known
-            if known.applies(cell.opset, cell.device, cell.exporter, versions)
+            if known.applies(self.opset, cell.device, self.exporter, versions)
         ]
+
+    def part(self, name: str | None, arguments: Arguments) -> Job:
+        """One of several cells that a call makes, as of a script that exports several files."""
+        whole = " ".join(filter(None, [self.cell.name, name])) or None
+        cell = replace(self.cell, name=whole, folder=self.scratch().parent)
+        return Job(self.toolchain, cell, arguments)
 
     def scratch(self) -> Path:
         """A path that nothing uses yet."""

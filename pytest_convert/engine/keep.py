@@ -50,6 +50,8 @@ def require_replaceable(job: Job, subject: Subject) -> None:
 def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: Result) -> Result:
     """The result with its files' paths: in the test's scratch folder, or under --convert-keep."""
     graph = subject.graph if isinstance(subject.graph, Graph) else None
+    if subject.random is not None:  # What the targets ran always draws the same numbers.
+        graph, trials = subject.random, {}
     paths = {"onnx": graph.path} if graph else {}
     for name, trial in trials.items():
         artifact, outcome = trial.session.artifact, result.targets[name]
@@ -66,6 +68,7 @@ def artifacts(job: Job, subject: Subject, trials: Mapping[str, Trial], result: R
         with owned.Folder(job.kept, unrecorded.kept).replacing() as folder:
             if graph:
                 graph.copy(folder / "model.onnx")
+            if graph and subject.random is None:
                 _write_test_data(subject, graph, folder)
             for name, kept in names.items():
                 shutil.copytree(paths[name], folder / kept, ignore=_BYTECODE)
@@ -90,9 +93,10 @@ def _manifest(
             "low": getattr(tensor.low, "text", tensor.low),
             "high": getattr(tensor.high, "text", tensor.high),
         }
-        for tensor in subject.oracle.signature.tensors
+        for tensor in subject.call.tensors
         if tensor.name in theirs or not theirs
     ]
+    loop = subject.oracle.loop
     return {
         "format": FORMAT,
         "target": name,
@@ -108,6 +112,7 @@ def _manifest(
         "settings": outcome.settings,
         "inputs": inputs,
         "outputs": subject.oracle.reference.output_names,
+        **({"carry": loop.carry} if loop else {}),
         "checked": {
             "against": subject.oracle.reference.title,
             "device": job.cell.device,
@@ -134,7 +139,13 @@ def _write_test_data(subject: Subject, graph: Graph, folder: Path) -> None:
     for number, expected in enumerate(filter(None, map(oracle.expected, cases))):
         (data := folder / f"test_data_set_{number}").mkdir()
         inputs = [(name, expected.arrays[name]) for name in graph.input_names]
-        outputs = zip(graph.output_names, expected.outputs, strict=False)
+        answer = oracle.reference.run(expected.arrays) if oracle.loop else expected.outputs
+        halves = {judge.name for judge in expected.judges if judge.held_as}
+        answer = [
+            array.astype("float16") if name in halves else array
+            for name, array in zip(oracle.reference.output_names, answer, strict=False)
+        ]
+        outputs = zip(graph.output_names, answer, strict=False)
         for kind, tensors in (("input", inputs), ("output", outputs)):
             for index, (name, array) in enumerate(tensors):
                 if name in narrow:

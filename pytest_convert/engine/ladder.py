@@ -125,11 +125,11 @@ class Ladder:
             self.refusal = graph
 
     def _traced(self) -> Artifact:
-        exporter, signature = self._subject.exporter, self._subject.oracle.signature
+        exporter = self._subject.exporter
         if exporter is None:
             name = self._target.name
             raise UsageError(f"target {name} converts a module: use it with convert_roundtrip")
-        arrays = signature.arrays(signature.example)
+        arrays = self._subject.example
         example = {tensor.name: arrays[tensor.name] for tensor in exporter.reference.call.tensors}
         save = functools.partial(exporter.save_trace, arrays)
         return self._target.prepare_trace(save, example, self._job.scratch())

@@ -11,8 +11,10 @@ from pytest_convert.backends import repair
 from pytest_convert.backends.target import Target
 from pytest_convert.core import phrases
 from pytest_convert.core.results import (
+    UPSTREAM,
     ErrorKind,
     Frozen,
+    Node,
     Outcome,
     Result,
     Stage,
@@ -27,9 +29,13 @@ from pytest_convert.spec.arguments import FileArguments
 _BLAME: dict[str, str] = {
     Tool.ONNXSIM: "The graph was right until it was simplified: the fault is in onnxsim.",
     Tool.QUANTIZATION: "The file is quantized, so it is meant to differ from a float module.",
+    Tool.TRANSFORM: "The graph was right until it was transformed.",
+    Tool.SCRIPT: "The graph was right as it was exported, and the script changed it afterwards.",
+    Tool.FLOAT16: "The graph overflows float16. A CPU may hide that by computing in float32.",
     Tool.EXPORTER: "The ONNX graph is already wrong there, so the fault is in the export.",
     Tool.ONNXRUNTIME: "The fault is in ONNX Runtime.",
 }
+_INTEGER_PRODUCTS = ("MatMulInteger", "ConvInteger", "QLinearMatMul", "QLinearConv")
 
 
 def added_to(job: Job, result: Result) -> Result:
@@ -66,6 +72,8 @@ def _headline(job: Job, result: Result, target: Target, where: str) -> str:
         at = f" on sample {outcome.sample}{at}"
     if outcome.stage is Stage.EXPORT:
         return f"PyTorch cannot export the model to ONNX {where}, so there is no graph to run."
+    if outcome.stage is Stage.CONVERT and outcome.tool == Tool.TRANSFORM:
+        return f"The transform fails {where}, so there is no graph to run."
     if outcome.stage is Stage.CONVERT:
         converter = "onnxsim" if outcome.tool == Tool.ONNXSIM else target.converter_title
         if outcome.converter != target.converter_tool:
@@ -76,6 +84,8 @@ def _headline(job: Job, result: Result, target: Target, where: str) -> str:
     what = f"differs from {result.reference}"
     if outcome.stage in (Stage.LOAD, Stage.RUN):
         what = f"cannot {outcome.stage} the model"
+    if outcome.tool == Tool.FLOAT16:
+        title = "In real float16, the graph"
     blame = ""
     if outcome.tool in _BLAME:
         blame = _BLAME[outcome.tool]
@@ -110,10 +120,15 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
     for index, tensor in enumerate(outcome.other_weights):
         yield "" if index else "weights", f"the file has other values for {tensor}"
     if node := outcome.node:
-        parts = [node.op and f"{node.op} {node.name}", node.module and f"module {node.module}"]
-        yield "first at", ", ".join(filter(None, [*parts, node.source]))
+        yield "first at", _node(node)
         if node.code and not (frozen and frozen.source == node.source):
             yield "", node.code
+    if outcome.loss:
+        yield "loss", f"on ordinary values, the worst row has {outcome.loss}"
+    for index, layer in enumerate(outcome.layers):
+        yield "" if index else "loses most", f"{_node(layer.node)}: {layer.snr:.1f} dB"
+    if outcome.tokens and not outcome.tokens.same:
+        yield "tokens", str(outcome.tokens)
     if outcome.pattern and outcome.by_values:
         yield "sizes", outcome.pattern
     elif outcome.pattern:
@@ -126,6 +141,11 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
         yield "reproducer", outcome.reproducer
     if job.cell.command:
         yield "replay", _replay(job, outcome)
+
+
+def _node(node: Node) -> str:
+    parts = [node.op and f"{node.op} {node.name}", node.module and f"module {node.module}"]
+    return ", ".join(filter(None, [*parts, node.source]))
 
 
 def _frozen(frozen: Frozen, result: Result) -> str:
@@ -152,7 +172,12 @@ def _cures(job: Job, outcome: Outcome, name: str) -> Iterator[tuple[str, str]]:
         yield "settings", f"{how} passes every input; deploy it that way too"
     if way := outcome.fixed_by_export:
         options = f"--convert-exporter={way['exporter']} --convert-opsets={way['opset']}"
+        if job.module_arguments.opset_version or job.module_arguments.dynamo is not None:
+            options = f"opset_version={way['opset']}, dynamo={way['exporter'] == 'dynamo'}"
         yield "export", f"with {options} the graph passes every input in ONNX Runtime"
+    if criterion := outcome.fixed_by_compare:
+        how = _worded(job, f"compare={criterion}", f"--compare={shlex.quote(criterion)}")
+        yield "compare", f"{how} states that loss, with room for other seeds"
     if not (outcome.fixed_by or outcome.fixed_by_settings or outcome.fixed_by_export):
         yield "next", _advice(job, outcome, name)
 
@@ -184,8 +209,19 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
         return "write that line another way, or leave out inputs that never occur"
     if outcome.tool == Tool.ONNXRUNTIME and target.kernels != Tool.ONNXRUNTIME:
         return "pass the PyTorch module as `reference`, which ONNX Runtime's fault cannot reach"
-    if outcome.tool == Tool.QUANTIZATION:
-        return "state the loss that you accept as `atol`, or leave `reference` out"
+    if outcome.tool == Tool.ONNXRUNTIME and outcome.node and outcome.node.op in _INTEGER_PRODUCTS:
+        return (
+            "on an x86 CPU without VNNI, signed 8-bit weights can saturate: quantize with "
+            "reduce_range=True, or with unsigned weights"
+        )
+    if outcome.tool == Tool.FLOAT16:
+        return "keep that node in float32, up to where its values are small again"
+    if outcome.tool in UPSTREAM and outcome.fixed_by_compare:
+        return "paste that line if you accept the loss, or else keep those layers in float32"
+    if outcome.tool == Tool.QUANTIZATION or outcome.layers:
+        return "check the scales of the layers that lose the most, or keep them in float32"
+    if outcome.tool in (Tool.TRANSFORM, Tool.SCRIPT):
+        return "mend that step, or leave it out"
     if outcome.tool == Tool.ONNXSIM:
         return 'leave onnxsim out: repairs="auto" folds constants and keeps dynamic shapes'
     if outcome.tool and _is_the_users(job, name):

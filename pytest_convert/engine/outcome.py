@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from pytest_convert.backends.artifact import Note, NoteKind
 from pytest_convert.backends.target import Target
+from pytest_convert.compare import likeness
 from pytest_convert.core.phrases import worded
 from pytest_convert.core.results import Diagnosis, Outcome, Stage, Status
 from pytest_convert.engine.diagnose.inquiry import Inquiry
@@ -33,6 +34,8 @@ def passed(trial: Trial, subject: Subject) -> Outcome:
         repairs=session.artifact.repairs,
         settings={**session.settings, **session.used},
         placement=session.placement,
+        tokens=trial.decoding.tokens,
+        loss=likeness.worst(verdict.loss for verdict in verdicts),
         notes=tuple(note.text for note in notes),
         caveats=tuple(note.text for note in notes if note.kind is NoteKind.CAVEAT),
     )
@@ -56,6 +59,7 @@ def _notes(trial: Trial) -> Iterator[Note]:
     if target.accelerator and session.placement is None and not trial.failed:
         yield Note(f"its runtime does not tell which ops ran on {target.accelerator.title}")
     yield from map(Note, trial.oracle.notes)
+    yield from (Note(text, NoteKind.CAVEAT) for text in dict.fromkeys(trial.oracle.caveats))
     if count := len(trial.undecided):
         yield Note(f"on {count} of the inputs, rounding or ties left some values undecided")
 
@@ -63,8 +67,11 @@ def _notes(trial: Trial) -> Iterator[Note]:
 def failed(inquiry: Inquiry, diagnosis: Diagnosis | None) -> Outcome:
     failure, verdict = inquiry.failure, inquiry.failure.verdict
     measured = verdict.stage is Stage.VALUES
+    so_far, diagnosis = Outcome(), diagnosis or Diagnosis()
+    if inquiry.trial:
+        so_far = passed(inquiry.trial, inquiry.subject)
     outcome = replace(
-        passed(inquiry.trial, inquiry.subject) if inquiry.trial else Outcome(),
+        so_far,
         status=Status.FAILED,
         stage=verdict.stage,
         cause=verdict.cause,
@@ -75,7 +82,7 @@ def failed(inquiry: Inquiry, diagnosis: Diagnosis | None) -> Outcome:
         repairs=failure.repairs,
         max_abs_error=verdict.error if measured and math.isfinite(verdict.error) else None,
         tolerance_used=verdict.used if measured and math.isfinite(verdict.used) else None,
-        **vars(diagnosis or Diagnosis()),
+        **vars(replace(diagnosis, loss=diagnosis.loss or so_far.loss)),
     )
     if outcome.converter and outcome.tool == inquiry.target.converter_tool:
         outcome = replace(outcome, tool=outcome.converter)

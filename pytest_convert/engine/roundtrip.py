@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+from dataclasses import replace
 
 from pytest_convert.core import known
 from pytest_convert.core.results import Outcome, Result
-from pytest_convert.engine import keep, message, outcome, searching, subject
+from pytest_convert.engine import keep, latency, message, outcome, searching, subjects
 from pytest_convert.engine.diagnose import diagnose
 from pytest_convert.engine.diagnose.inquiry import Inquiry
 from pytest_convert.engine.gate.baseline import Baseline
@@ -14,15 +15,21 @@ from pytest_convert.engine.gate.cell import Gate
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.ladder import Ladder
 from pytest_convert.engine.subject import Subject
+from pytest_convert.search.trial import Trial
 
 
 def check(job: Job, source: object, baseline: Baseline | None = None) -> Result:
     """Check each target against the reference. `source` is a module, or an ONNX file's path."""
+    return checked(job, source, baseline)[0]
+
+
+def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result, dict[str, Trial]]:
+    """The result, and the trial of each target that had something to load."""
     for name in job.target_names:
         job.target(name).require_installed()
 
     # Work out the inputs, run the reference on the example, and export once.
-    with subject.of(job, source) as model, contextlib.ExitStack() as sessions:
+    with subjects.of(job, source) as model, contextlib.ExitStack() as sessions:
         keep.require_replaceable(job, model)
         course = searching.course(job, model, is_gated=baseline is not None)
         gate = Gate(job, model, course, baseline)
@@ -39,7 +46,8 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Result:
         outcomes: dict[str, Outcome] = {}
         for name, target in targets.items():
             if name not in failures:
-                outcomes[name] = outcome.passed(trials[name], model)
+                times = latency.measured(job, model, trials[name])
+                outcomes[name] = replace(outcome.passed(trials[name], model), latency=times)
                 continue
             inquiry = Inquiry(job, model, course, target, trials.get(name), failures)
             diagnosis = None
@@ -52,7 +60,7 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Result:
         result = gate.judge(result, trials)
         sessions.close()
         result = keep.artifacts(job, model, trials, result)
-        return message.added_to(job, result)
+        return message.added_to(job, result), trials
 
 
 def _result(job: Job, model: Subject, outcomes: dict[str, Outcome]) -> Result:
@@ -60,7 +68,7 @@ def _result(job: Job, model: Subject, outcomes: dict[str, Outcome]) -> Result:
     return Result(
         id=cell.id,
         name=cell.name,
-        opset=cell.opset,
+        opset=job.opset,
         device=cell.device,
         targets=outcomes,
         reference=oracle.reference.title,

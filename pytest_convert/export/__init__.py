@@ -33,12 +33,13 @@ from pytest_convert.spec.space import Space
 
 _ARGUMENTS = inspect.signature(torch.onnx.export).parameters
 _OURS = {
-    "opset_version": "choose opsets with the `convert_opsets` marker or --opsets",
-    "dynamo": "choose the exporter with --convert-exporter",
     "f": "keep the file with --convert-keep",
     **{
         name: f"pass `{name}` to the fixture itself"
-        for name in ("model", "args", "kwargs", "input_names", "output_names", "dynamic_axes")
+        for name in (
+            *("model", "args", "kwargs", "input_names", "output_names", "dynamic_axes"),
+            *("opset_version", "dynamo"),
+        )
     },
 }
 
@@ -193,6 +194,12 @@ class Exporter:
 def available(exporter: str) -> str:
     """The exporter that this torch uses when it is asked for that one."""
     return exporter if has_legacy_exporter() else "dynamo"
+
+
+def default_opset() -> int:
+    from torch.onnx._constants import ONNX_DEFAULT_OPSET
+
+    return int(ONNX_DEFAULT_OPSET)
 
 
 def has_legacy_exporter() -> bool:

@@ -15,6 +15,7 @@ from pytest_convert.plugin import flags, hooks
 from pytest_convert.plugin.fixtures import (
     convert_device,
     convert_exporter,
+    convert_exports,
     convert_onnx,
     convert_opset,
     convert_roundtrip,
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "convert_device",
     "convert_exporter",
+    "convert_exports",
     "convert_onnx",
     "convert_opset",
     "convert_roundtrip",
@@ -79,7 +81,7 @@ def pytest_make_collect_report(collector: pytest.Collector) -> Generator[None, o
 def _has_converting_test(path: Path) -> bool:
     with contextlib.suppress(OSError):
         return bool(
-            re.search(rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx)\b", path.read_bytes())
+            re.search(rb"def test\w*\([^)]*\bconvert_(roundtrip|onnx|exports)\b", path.read_bytes())
         )
     return False
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,25 +15,25 @@ import pytest
 from pytest_convert.core.errors import ConversionFailure, SetupError, UsageError
 from pytest_convert.core.known import KnownFailure
 from pytest_convert.core.results import Result, Status
+from pytest_convert.engine import calls
 from pytest_convert.engine.job import Cell, Job
-from pytest_convert.engine.roundtrip import check
 from pytest_convert.plugin import flags, internals
 from pytest_convert.plugin.cells import Place
 from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
-from pytest_convert.plugin.markers import known_failures
+from pytest_convert.plugin.markers import has_opsets, known_failures
 from pytest_convert.plugin.run import RUN
 from pytest_convert.reports.failures import summary
-from pytest_convert.spec.arguments import Arguments, FileArguments, ModuleArguments
-from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
+from pytest_convert.spec.arguments import Arguments, FileArguments, ModuleArguments, ScriptArguments
+from pytest_convert.spec.fixture_types import ConvertExports, ConvertOnnx, ConvertRoundtrip
 from pytest_convert.spec.zoo import ZooModel
 
-F = TypeVar("F", bound=Callable[..., Result])
+F = TypeVar("F", bound=Callable[..., object])
 _OUR_FIXTURES = "pytest_convert.plugin.fixtures"
 _NAMES = pytest.StashKey[list[str | None]]()
-"""Those of a test's calls so far, of either fixture."""
+"""Those of a test's calls so far, of any fixture."""
 
 
-def _shown_as(declared: Callable[..., Result]) -> Callable[[F], F]:
+def _shown_as(declared: Callable[..., object]) -> Callable[[F], F]:
     """Give a method the signature and the docstring of a fixture's type.
 
     The method itself takes any keywords, since it must tell those that were left out from those
@@ -60,41 +60,59 @@ class Caller:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     @_shown_as(ConvertRoundtrip.__call__)
-    def convert_roundtrip(self, model: Any, inputs: Any = None, **given: Any) -> Result:
+    def convert_roundtrip(
+        self, model: Any, inputs: Any = None, f: object = None, **given: Any
+    ) -> Result:
         __tracebackhide__ = True
-        if inputs is not None:
-            given["inputs"] = inputs
+        from pytest_convert.export import default_opset, pasted
+
+        def arguments() -> ModuleArguments:
+            own = pasted.arguments(inputs, given)
+            if isinstance(model, ZooModel):
+                own = {**model.arguments, **own}
+            # That exporter cannot reach our default opset, so a pasted call keeps torch's.
+            if own.get("dynamo") and not (self._run.opsets or has_opsets(self._item)):
+                own["opset_version"] = own.get("opset_version") or default_opset()
+            return ModuleArguments.of(own)
+
         if isinstance(model, ZooModel):
-            given = {**model.arguments, **given}
-            return self._call(model.model, ModuleArguments, given, model.known_failures)
-        return self._call(model, ModuleArguments, given)
+            return self._call(model.model, arguments, given, model.known_failures)[-1]
+        return self._call(model, arguments, given)[-1]
 
     @_shown_as(ConvertOnnx.__call__)
     def convert_onnx(self, path: object, **given: Any) -> Result:
         __tracebackhide__ = True
-        return self._call(path, FileArguments, given)
+        return self._call(path, lambda: FileArguments.of(given), given)[-1]
+
+    @_shown_as(ConvertExports.__call__)
+    def convert_exports(self, function: object, **given: Any) -> list[Result]:
+        __tracebackhide__ = True
+        return self._call(function, lambda: ScriptArguments.of(given), given)
 
     def _call(
         self,
         source: object,
-        kind: type[Arguments],
+        arguments: Callable[[], Arguments],
         given: Mapping[str, Any],
         known: Sequence[KnownFailure] = (),
-    ) -> Result:
+    ) -> list[Result]:
+        """The results at the first place. It raises once every place has run."""
         __tracebackhide__ = True
-        called, results = self._name(given.get("name")), []
+        called, results = self._name(given.get("name")), list[list[Result]]()
         for place in self._places:
             name = " ".join(filter(None, [called, place.label])) or called
+            results.append([])
             try:
-                results.append(self._check(source, kind.of(given), name, known, place))
+                for result in self._check(source, arguments(), name, known, place):
+                    results[-1].append(result)
+                    self._ledger.results.append(result)
             except UsageError as error:
                 if isinstance(error, SetupError):
                     stop = "stopping: every other cell would fail the same way"
                     self._item.session.shouldfail = stop
                 self._ledger.results.append(self._unjudged(Status.FAILED, str(error), name, place))
                 raise error.with_traceback(None) from None
-            self._ledger.results.append(results[-1])
-        if failed := [result for result in results if not result.ok]:
+        if failed := [result for each in results for result in each if not result.ok]:
             raise ConversionFailure("\n\n".join(map(summary, failed)), failed[0])
         return results[0]
 
@@ -109,7 +127,7 @@ class Caller:
         name: str | None,
         known: Sequence[KnownFailure],
         place: Place,
-    ) -> Result:
+    ) -> Iterator[Result]:
         item, run = self._item, self._run
         run.require_own_options()
         with run.heartbeat.watching(item.nodeid) as progress:
@@ -128,13 +146,15 @@ class Caller:
             job = Job(run.toolchain, cell, arguments)
             if not job.target_names:
                 reason = f"this call is for {arguments.targets}: select it with --convert-targets"
-                return self._unjudged(Status.SKIPPED, reason, name, place)
-            result = check(job, source, run.baseline)
-        self._ledger.dims.update(result.example)
-        if result.exporter not in (None, place.exporter):
-            text = "this torch has no legacy exporter, so the dynamo exporter was used"
-            item.warn(pytest.PytestWarning(text))
-        return result
+                yield self._unjudged(Status.SKIPPED, reason, name, place)
+                return
+            for result in calls.check(job, source, run.baseline):
+                self._ledger.dims.update(result.example)
+                yield result
+                is_ours = isinstance(arguments, ModuleArguments)
+                if is_ours and result.exporter not in (None, job.exporter):
+                    text = "this torch has no legacy exporter, so the dynamo exporter was used"
+                    item.warn(pytest.PytestWarning(text))
 
     def _name(self, given: object) -> str | None:
         """Later calls with no name of their own are numbered, so that no cell hides another."""

@@ -18,10 +18,9 @@ import pytest
 from pytest_convert.core.errors import UsageError
 from pytest_convert.plugin import internals, markers, seeding
 from pytest_convert.plugin.activation import activate
-from pytest_convert.plugin.run import converts
+from pytest_convert.plugin.run import CHECKS, converts
 
 _SELECTED = pytest.StashKey[dict[str, list[Any]]]()
-_CHECKS = ("convert_roundtrip", "convert_onnx")
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,7 @@ def value_of(request: pytest.FixtureRequest, fixture: str) -> Any:
     if selection.skip is not None:
         pytest.skip(selection.skip)
     asker = internals.asking_fixture(request)
-    if len(selection.values) > 1 and (asker not in _CHECKS or fixture == "zoo_model"):
+    if len(selection.values) > 1 and (asker not in CHECKS or fixture == "zoo_model"):
         raise UsageError(
             f"`{fixture}` has {len(selection.values)} values in this run, and pytest cannot "
             "parametrize a unittest method or `getfixturevalue`. Take it as an argument of a "
@@ -86,7 +85,7 @@ def enrol(request: pytest.FixtureRequest, fixture: str) -> None:
     activate(request.config)
     if not converts(item):
         item.fixturenames = [*item.fixturenames, fixture]
-        if fixture == "convert_roundtrip" or "torch" in sys.modules:
+        if fixture != "convert_onnx" or "torch" in sys.modules:
             stack = contextlib.ExitStack()
             request.addfinalizer(stack.close)
             stack.enter_context(seeding.seeded(item))

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
 if TYPE_CHECKING:
-    from pytest_convert.spec.fixture_types import ConvertOnnx, ConvertRoundtrip
+    from pytest_convert.plugin.caller import Caller
+    from pytest_convert.spec.fixture_types import ConvertExports, ConvertOnnx, ConvertRoundtrip
     from pytest_convert.spec.zoo import ZooModel
 
 
@@ -56,30 +57,34 @@ def zoo_model(request: pytest.FixtureRequest) -> ZooModel:
 @pytest.fixture
 def convert_roundtrip(
     request: pytest.FixtureRequest, convert_exporter: str, convert_opset: int, convert_device: str
-) -> Iterator[ConvertRoundtrip]:
+) -> ConvertRoundtrip:
     """Export a module, and check each target against it at generated sizes."""
-    from pytest_convert.plugin import cells
-    from pytest_convert.plugin.caller import Caller
-
-    cells.enrol(request, "convert_roundtrip")
     values = {
         "convert_exporter": convert_exporter,
         "convert_opset": convert_opset,
         "convert_device": convert_device,
     }
-    caller = Caller(request.node, list(cells.places(request.node, values)))
-    yield caller.convert_roundtrip
-    caller.close()
+    return _caller(request, values).convert_roundtrip
 
 
 @pytest.fixture
-def convert_onnx(request: pytest.FixtureRequest, convert_device: str) -> Iterator[ConvertOnnx]:
+def convert_onnx(request: pytest.FixtureRequest, convert_device: str) -> ConvertOnnx:
     """Check each target on an existing .onnx file, at generated sizes."""
+    return _caller(request, {"convert_device": convert_device}).convert_onnx
+
+
+@pytest.fixture
+def convert_exports(request: pytest.FixtureRequest, convert_device: str) -> ConvertExports:
+    """Run an export script, and check each file that it writes against its module."""
+    return _caller(request, {"convert_device": convert_device}).convert_exports
+
+
+def _caller(request: pytest.FixtureRequest, values: Mapping[str, Any]) -> Caller:
+    """`values` are those of the fixtures that say where the check runs."""
     from pytest_convert.plugin import cells
     from pytest_convert.plugin.caller import Caller
 
-    cells.enrol(request, "convert_onnx")
-    values = {"convert_device": convert_device}
+    cells.enrol(request, request.fixturename or "")
     caller = Caller(request.node, list(cells.places(request.node, values)))
-    yield caller.convert_onnx
-    caller.close()
+    request.addfinalizer(caller.close)
+    return caller

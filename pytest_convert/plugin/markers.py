@@ -41,6 +41,10 @@ def known_failures(node: pytest.Item) -> list[KnownFailure]:
         raise UsageError(f"write the marker as {flags.MARKERS[-1].partition(':')[0]}") from None
 
 
+def has_opsets(node: pytest.Item) -> bool:
+    return node.get_closest_marker("convert_opsets") is not None
+
+
 def parametrize(metafunc: pytest.Metafunc) -> None:
     # One `pytest.param` may carry markers of its own, so each is parametrized by itself.
     try:

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
     from pytest_convert.engine.gate.baseline import Baseline
 
 RUN = pytest.StashKey["Run"]()
+CHECKS = frozenset(["convert_roundtrip", "convert_onnx", "convert_exports"])
+"""The fixtures that check something."""
 _FILTERS = ("keyword", "markexpr", "lf", "deselect", "ignore", "ignore_glob", "stepwise")
 # Reading the baseline refuses any other file, but a report with no cells would pass for one.
 _BASELINE = destination.FileKind("a baseline", lambda path: not document.is_report(path))
@@ -42,7 +44,7 @@ def usage_errors() -> Iterator[None]:
 
 
 def converts(item: pytest.Item) -> bool:
-    return not {"convert_roundtrip", "convert_onnx"}.isdisjoint(getattr(item, "fixturenames", ()))
+    return not CHECKS.isdisjoint(getattr(item, "fixturenames", ()))
 
 
 class Run:

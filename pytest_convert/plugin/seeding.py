@@ -15,9 +15,8 @@ from pytest_convert.plugin.run import converts
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item: pytest.Item) -> Generator[None, object, object]:
     """Seed torch before any fixture builds a model: the same weights in every run and opset."""
-    if not converts(item) or (
-        "torch" not in sys.modules and "convert_opset" not in getattr(item, "fixturenames", ())
-    ):
+    exports = not {"convert_opset", "convert_exports"}.isdisjoint(getattr(item, "fixturenames", ()))
+    if not converts(item) or not (exports or "torch" in sys.modules):
         return (yield)
     with seeded(item):
         return (yield)

@@ -13,7 +13,6 @@ from pytest_convert.compare.tolerance import difference
 from pytest_convert.core import phrases
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError
-from pytest_convert.reference import Reference
 from pytest_convert.spec.signature import Case
 
 _GLIMPSE = 256
@@ -22,8 +21,9 @@ _GLIMPSE = 256
 class Exercise:
     """A record of how the reference answered each input."""
 
-    def __init__(self, reference: Reference, judges: Sequence[Output]) -> None:
-        self._reference, self._judges = reference, judges
+    def __init__(self, title: str, names: Sequence[str], judges: Sequence[Output]) -> None:
+        """`title` is the reference's, and `names` are those of the outputs to watch."""
+        self._title, self._names, self._judges = title, names, judges
         self._glimpses: dict[tuple[Case, int], Array] = {}
         """Some values of each float output, to tell a response from rounding."""
         self._shown: set[int] = set()
@@ -85,12 +85,12 @@ class Exercise:
     @property
     def vacuous(self) -> list[str]:
         """The outputs that have been empty or all NaN on every input so far."""
-        return [n for i, n in enumerate(self._reference.output_names) if i not in self._shown]
+        return [n for i, n in enumerate(self._names) if i not in self._shown]
 
     def require_substance(self) -> None:
         for name in self.vacuous:
             raise UsageError(
-                f"output {name} of {self._reference.title} is empty or all NaN on every input, so "
+                f"output {name} of {self._title} is empty or all NaN on every input, so "
                 "a pass would mean nothing. Give inputs that the model responds to: ",
                 phrases.RESPONSIVE_INPUTS,
             )

@@ -46,6 +46,8 @@ class ModuleReference:
         """Which of those are bfloat16, which arrays hold as float32."""
         self.on_change: Callable[[Arrays, Sequence[str]], None] = lambda arrays, changed: None
         """Told of each plain run that changed the model, once the changes are undone."""
+        self.around: Callable[[], AbstractContextManager[Any]] = contextlib.nullcontext
+        """What each run, but no export, takes place in."""
         self._by_name = by_name
         self._places: dict[nest.Path, str] = {}
         """What an output is called where the graph gives it no name."""
@@ -88,10 +90,13 @@ class ModuleReference:
 
     def tensors(self, arrays: Arrays) -> dict[str, torch.Tensor]:
         """The inputs as tensors. They are copies, since a model may change its input in place."""
-        return {
-            t.name: _native(torch.tensor(arrays[t.name], device=self._devices.of(t.name)), t.native)
-            for t in self.call.tensors
-        }
+        tensors = {}
+        for declared in self.call.tensors:
+            # A graph's input may be narrower than the model's.
+            array = arrays[declared.name].astype(declared.dtype, copy=False)
+            tensor = torch.tensor(array, device=self._devices.of(declared.name))
+            tensors[declared.name] = _native(tensor, declared.native)
+        return tensors
 
     def forward(self, tensors: Mapping[str, torch.Tensor]) -> dict[nest.Path, torch.Tensor]:
         outputs, result = {}, self.call(self.model, tensors)
@@ -139,7 +144,7 @@ class ModuleReference:
         try:
             with torch.no_grad(), warnings.catch_warnings(), contextlib.ExitStack() as stack:
                 warnings.simplefilter("ignore")
-                for mode in watch:
+                for mode in (self.around(), *watch):
                     stack.enter_context(mode)
                 outputs = self.forward(tensors)
         except UsageError:

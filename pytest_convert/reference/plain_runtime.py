@@ -6,6 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx_ir as ir
+
 from pytest_convert.backends.artifact import Artifact
 from pytest_convert.backends.host import Host
 from pytest_convert.backends.onnxruntime.target import UNOPTIMIZED, OnnxRuntime
@@ -26,7 +28,9 @@ class PlainRuntime:
 
     def session(self, graph: Graph) -> Session:
         self.target.require_installed()
-        return Session(self.target, Artifact(graph.path), "cpu", UNOPTIMIZED)
+        # The float32 graph that a float16 one was made from is run on that one's inputs.
+        wide = {v.name or "": "float32" for v in graph.inputs if v.dtype is ir.DataType.FLOAT}
+        return Session(self.target, Artifact(graph.path, input_types=wide), "cpu", UNOPTIMIZED)
 
     def all_values(self, graph: Graph, arrays: Arrays) -> Arrays:
         """Every tensor of the graph, by name."""

@@ -6,6 +6,7 @@ import itertools
 import re
 
 from pytest_convert.core import phrases
+from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
 from pytest_convert.reference import Reference, Rejected
@@ -19,9 +20,31 @@ def explain(reference: Reference, signature: Signature, case: Case, cause: str) 
         return UsageError(
             f"{rejects} (sample {case.sample}). Check it against `forward`.\n  {cause}"
         )
-    advice = _advice(reference, signature, case.sizes, cause)
+    advice = _of_values(reference, signature) or _advice(reference, signature, case.sizes, cause)
     notes = (f"\n  Undeclared, {note}." for note in signature.notes)
     return UsageError(f"{rejects}{at(case.sizes)}. ", *advice, f".\n  {cause}", *notes)
+
+
+def _of_values(reference: Reference, signature: Signature) -> phrases.Message | None:
+    """Names the input whose generated values are rejected where those of its sample are not."""
+
+    def runs(arrays: Arrays) -> bool:
+        try:
+            reference.run(arrays)
+        except Rejected:
+            return False
+        return True
+
+    for sample in signature.samples[:1]:
+        if sample.sizes.keys() != signature.space.dims.keys():
+            break
+        for name, generated in signature.arrays(Case.at(sample.sizes)).items():
+            if not runs({**sample.arrays, name: generated}):
+                return [
+                    f"It takes the example's values of input {name!r}, and not generated ones: ",
+                    phrases.Phrase("give it bounds or a `make` in `inputs`", "give it a --range"),
+                ]
+    return None
 
 
 def _advice(

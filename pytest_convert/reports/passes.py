@@ -17,7 +17,11 @@ def coverage(outcome: Outcome) -> str:
         spans = ", ".join(f"{dim} {low}-{high}" for dim, (low, high) in ranges.items())
         text += f" at {outcome.covered.sizes} sizes ({spans})"
     text += f", largest error {outcome.max_abs_error:.2g}"
-    text += f", {outcome.tolerance_used:.0%} of the {outcome.tolerance} tolerance"
+    limit = "criterion" if outcome.tolerance == "criterion" else f"{outcome.tolerance} tolerance"
+    text += f", {outcome.tolerance_used:.0%} of the {limit}"
+    if outcome.loss is not None:
+        text += f"; the worst row has {outcome.loss}"
+    text += "".join(f"; {finding}" for finding in _findings(outcome))
     if outcome.converter is not None:
         text += f"; converter {outcome.converter}"
     if outcome.placement is not None:
@@ -58,8 +62,17 @@ def _shared_caveats(passes: Sequence[tuple[Result, str, Outcome]]) -> list[tuple
 def _warnings(outcome: Outcome) -> Iterator[str]:
     """What is said of a pass even without -v."""
     yield from outcome.caveats
+    yield from _findings(outcome)
     if outcome.placement is not None and outcome.placement.fell_back:
         yield _fallback(outcome.placement)
+
+
+def _findings(outcome: Outcome) -> Iterator[str]:
+    """What was asked for besides the verdict."""
+    if outcome.tokens is not None:
+        yield str(outcome.tokens)
+    if outcome.latency:
+        yield f"a run takes {', and '.join(map(str, outcome.latency))}"
 
 
 def _totals(outcomes: Sequence[Outcome]) -> str:

@@ -77,6 +77,7 @@ class Course:
             self._memory.recall(),
             len(signature.scalable),
             signature.special_draws(landmarks) if oracle.generates else [],
+            has_steps=oracle.loop is not None,
         )
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
@@ -130,7 +131,10 @@ class Course:
         if self._response is None:  # A replay.
             return None
         self._oracle.exercise.require_substance()
-        return self._response.complaint() if self.passed else None
+        if not self.passed:
+            return None
+        self._oracle.caveats += self._response.caveats()
+        return self._response.complaint()
 
     def passes(self, session: Session, first: Iterable[Case] = ()) -> bool:
         with session:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
 from pytest_convert.reference.oracle import Oracle
+from pytest_convert.reference.steps import STEPS
 from pytest_convert.search import suspects
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.space import Space
@@ -52,6 +53,8 @@ class Plan:
     """How many of the inputs are also tried at other scales."""
     special: Sequence[int] = ()
     """Draws of values that this model, or its declared bounds, make suspect."""
+    has_steps: bool = False
+    """Whether one of the dims counts steps."""
 
     @property
     def essential(self) -> list[Case]:
@@ -59,6 +62,12 @@ class Plan:
         bounds = suspects.bounds(self.space, self.example)
         if not bounds:
             raise UsageError("`assume` allows none of the sizes to try: loosen it, or widen `dims`")
+        if self.has_steps:  # However few inputs are asked for, they must reach the last step.
+            last, leading = self.space.highest[STEPS], bounds[:_SIZES_BEFORE_SCALES]
+            longest = (self.space.nearest({**sizes, STEPS: last}, STEPS) for sizes in leading)
+            bounds[:_SIZES_BEFORE_SCALES] = filter(None, longest)
+            if self.examples is None:  # Noise is first measured on it, which is cheap in few steps.
+                bounds.insert(0, leading[0])
         first = [case for case in self.first if self.space.allows(case.sizes)]
         return list(dict.fromkeys([*first, *(Case.at(sizes, self.seed) for sizes in bounds)]))
 

@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from pytest_convert import dataflow
+from pytest_convert.compare import lossy
 from pytest_convert.core import phrases
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
@@ -24,6 +25,7 @@ from pytest_convert.reference import Rejected
 from pytest_convert.reference.oracle import Oracle
 from pytest_convert.search import dormant, suspects
 from pytest_convert.search.plan import BUDGET, work_of
+from pytest_convert.spec.criteria import spelled
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.tensor import digest
 from pytest_convert.spec.values import banded_draw, ordinary_draw, scaled_draws
@@ -41,7 +43,7 @@ class Response:
         """`graph` is the model as it was exported or given, before any simplifier."""
         self._oracle, self._graph, self._seed = oracle, graph, seed
         self._exercise, self._signature = oracle.exercise, oracle.signature
-        self._outputs = range(len(oracle.reference.output_names))
+        self._outputs = range(len(oracle.output_names))
 
     @cached_property
     def witnesses(self) -> list[Case]:
@@ -52,6 +54,26 @@ class Response:
         pairs = (self._movers(index) or () for index in self._outputs)
         wakers = filter(None, (waker for _, waker in self._dormant))
         return list(dict.fromkeys([*itertools.chain(*pairs), *wakers]))
+
+    def caveats(self) -> Iterator[str]:
+        """For each criterion that cannot tell one ordinary input's answer from another's."""
+        oracle, example = self._oracle, self._signature.example
+        if oracle.method != "criterion" or not oracle.generates:
+            return
+        draws = (ordinary_draw(turn) for turn in range(_QUICK_TRIES + 1))
+        found = (oracle.expected(Case(example.point, self._seed, draw)) for draw in draws)
+        answers = [expected for expected in found if expected]
+        if len(answers) < 2:
+            return
+        for judge in answers[0].judges[: len(self._outputs)]:
+            if judge.criterion is None or judge.unordered or not self._movers(judge.index):
+                continue
+            want, *others = (expected.outputs[judge.index] for expected in answers)
+            if all(lossy.judge(judge, want, other, is_ordinary=True).ok for other in others):
+                yield (
+                    f"{spelled(judge.criterion)} says little of output {judge.name}, since it "
+                    "also accepts the answers to other inputs: tighten it, or give `samples`"
+                )
 
     def complaint(self) -> phrases.Message | None:
         """Why a pass would mean nothing, if it would."""
@@ -161,7 +183,7 @@ class Response:
 
     @cached_property
     def _flow(self) -> Flow:
-        arrays = self._signature.arrays(self._signature.example)
+        arrays = self._oracle.arrays(self._signature.example)
         return dataflow.follow(self._oracle.reference, self._graph, arrays)
 
     def _search(self) -> bool:
@@ -183,11 +205,11 @@ class Response:
 
     def _answer(self, case: Case) -> bool:
         try:
-            arrays = self._signature.arrays(case)
+            arrays = self._oracle.arrays(case)
             outputs = self._oracle.reference.run(arrays)
         except (Rejected, UsageError):  # With `examples=0`, an input may have no bounds.
             return False
-        self._exercise.see(case, arrays, outputs)
+        self._exercise.see(case, arrays, outputs[: len(self._outputs)])
         return True
 
     def _further(self) -> Iterator[Case]:

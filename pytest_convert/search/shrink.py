@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import bisect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Sizes, Stage
+from pytest_convert.reference.steps import STEPS, at_step
 from pytest_convert.search.plan import BUDGET, work_of
 from pytest_convert.search.trial import Trial
 from pytest_convert.spec.signature import Case
@@ -67,6 +69,8 @@ def smallest(trial: Trial, space: Space, first: Case, seed: int) -> Counterexamp
             None if verdict.stage is Stage.LOAD else first, verdict, flaky, repairs
         )
     best = first if first.sample is not None else _shrink(trial, space, first)
+    if trial.oracle.loop is not None and best.sample is not None:
+        best = _fewest_steps(trial, best)
     if first.sample is not None and first == trial.oracle.signature.example:
         # The test's `args` failed. Generated values usually fail there too, and those can shrink.
         twin = Case(first.point, seed)
@@ -79,6 +83,30 @@ def smallest(trial: Trial, space: Space, first: Case, seed: int) -> Counterexamp
 
 
 def _shrink(trial: Trial, space: Space, first: Case) -> Case:
+    """Fewer steps come first, since they make every later run cheaper."""
+    if trial.oracle.loop is None:
+        return _smallest_sizes(trial, space, first)
+    shortest = _fewest_steps(trial, first)
+    space = space.pinned({STEPS: shortest.sizes[STEPS]})
+    return _fewest_steps(trial, _smallest_sizes(trial, space, shortest))
+
+
+def _fewest_steps(trial: Trial, failing: Case) -> Case:
+    """A case fails if its first steps do, so bisection finds where it starts to."""
+
+    def fails(steps: int) -> bool:
+        return not trial.check(at_step(failing, steps), hasty=True).ok
+
+    low, high = 1, failing.sizes[STEPS]
+    output, expected = trial.verdicts[failing].output, trial.oracle.expected(failing)
+    if output is not None and expected is not None:  # The wrong output's step is nearly always it.
+        step = expected.judges[output].step or high
+        if fails(step):
+            low, high = (1, step - 1) if step > 1 and fails(step - 1) else (step, step)
+    return at_step(failing, low + bisect.bisect_left(range(low, high), True, key=fails))
+
+
+def _smallest_sizes(trial: Trial, space: Space, first: Case) -> Case:
     allowance, best = Allowance(trial, BUDGET, _FEWEST_RUNS), first
 
     def fails(sizes: Sizes, draws: Iterable[int] = (0, first.draw)) -> bool:
@@ -91,7 +119,7 @@ def _shrink(trial: Trial, space: Space, first: Case) -> Case:
                 return True
         return False
 
-    lowest = next(space.around(space.lowest))
+    lowest = next(space.around(space.lowest), first.sizes)
     if fails(lowest, [0, first.draw, *range(1, ordinary_draw(2))]):
         return best
     if space.assume is None:

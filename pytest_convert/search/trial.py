@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from pytest_convert.backends.session import Session
 from pytest_convert.compare.judge import Comparator
+from pytest_convert.compare.precedent import Precedents
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Coverage, Stage
 from pytest_convert.reference.oracle import Oracle
+from pytest_convert.reference.steps import Step
+from pytest_convert.search.tokens import Decoding
 from pytest_convert.spec.signature import Case
 from pytest_convert.spec.values import ordinary_draw
 
@@ -22,6 +25,8 @@ _STAND_INS = 12
 """Other inputs at the same sizes that may be tried for the elements that one left undecided."""
 _MOST_UNDECIDED = 0.05
 """Where more of an output is undecided, the rest may agree by chance, and is no evidence either."""
+_HEAVY = 1e9
+"""From this many multiply-adds, an input is first held to the target's precedents."""
 Answer = Sequence[Array] | StageError
 
 
@@ -32,6 +37,10 @@ class Trial:
         self.failed = False
         self.undecided: list[Case] = []
         """The inputs that could not decide some elements. They are among `verdicts`."""
+        self.decoding = Decoding()
+        self._precedents = Precedents()
+        self._heavy_margin = 0.0
+        """An upper bound, since no noise is measured on a heavy input just to report it."""
         self._no_evidence: dict[Case, Verdict] = {}
         self._closest: tuple[float, Comparator, Sequence[Array]] | None = None
 
@@ -79,22 +88,40 @@ class Trial:
     def submit(self, case: Case) -> Callable[[], Answer]:
         """Start a run. Returns what waits for its answer."""
 
+        oracle, session = self.oracle, self.session
+        limit = oracle.time_limit(case.sizes)
+
         def collect() -> Answer:
             try:
-                return self.session.collect()
+                first = Step(1, arrays, session.collect())
+                return oracle.continued(case, first, lambda later: session.run(later, limit))
             except StageError as error:
                 return error
 
         try:
-            self.session.submit(self.oracle.arrays(case), self.oracle.time_limit(case.sizes))
+            own = oracle.loop.first_in(session.target.name, case) if oracle.loop else None
+            arrays = own or oracle.arrays(case)
+            session.submit(arrays, limit)
         except StageError as error:
             refusal = error
             return lambda: refusal
         return collect
 
-    def judge(self, expected: Comparator, answer: Answer, hasty: bool = False) -> Verdict:
+    def judge(
+        self, case: Case, expected: Comparator, answer: Answer, hasty: bool = False
+    ) -> Verdict:
         if isinstance(answer, StageError):
             return Verdict.of(answer)
+        oracle = self.oracle
+        if oracle.loop and oracle.loop.decodes:
+            self.decoding.see(case, expected.outputs, answer)
+        if (overflow := oracle.overflow(case)) is not None:
+            return overflow
+        if oracle.work(case.sizes) >= _HEAVY:
+            verdict = self._precedents.judge(expected, answer, hasty)
+            if verdict.ok:
+                self._heavy_margin = max(self._heavy_margin, min(verdict.used, 1))
+            return verdict
         verdict = expected.judge(answer, hasty)
         if verdict.ok and verdict.used > (self._closest[0] if self._closest else 0):
             self._closest = verdict.used, expected, answer
@@ -118,7 +145,7 @@ class Trial:
             other = Case(case.point, case.seed, ordinary_draw(turn))
             if (expected := oracle.expected(other)) is None:
                 continue
-            verdict = self.judge(expected, self.submit(other)())
+            verdict = self.judge(other, expected, self.submit(other)())
             if verdict.wrong:
                 self.record(other, verdict)
                 break
@@ -129,7 +156,8 @@ class Trial:
     @property
     def margin(self) -> float:
         """The share of its tolerance that the closest pass used."""
-        return self._closest[1].margin(self._closest[2]) if self._closest else 0.0
+        light = self._closest[1].margin(self._closest[2]) if self._closest else 0.0
+        return max(light, self._heavy_margin)
 
     def record(self, case: Case, verdict: Verdict) -> None:
         self.verdicts[case] = verdict
@@ -206,7 +234,7 @@ def run_cases(
         if expected is None:
             continue
         for trial, answer in given.items():
-            if (verdict := trial.judge(expected, answer, hasty)).undecided:
+            if (verdict := trial.judge(case, expected, answer, hasty)).undecided:
                 if trial in answers:  # Its next answer is on the way, and is kept.
                     answers[trial] = functools.cache(answers[trial])
                     answers[trial]()

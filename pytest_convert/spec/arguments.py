@@ -1,4 +1,4 @@
-"""The arguments of the two fixtures, as given. docs/reference.md says what each means."""
+"""The arguments of the fixtures, as given. docs/reference.md says what each means."""
 
 from __future__ import annotations
 
@@ -12,9 +12,12 @@ from typing import Any, TypeVar
 from pytest_convert.core.errors import UsageError, one_line, require_known
 from pytest_convert.core.plain import is_whole, plain
 from pytest_convert.core.results import Sizes
+from pytest_convert.spec.criteria import Criterion, is_criterion
 
 Stated = float | Mapping[str, float] | None
 """An `atol` or `rtol` as the user gives it: one number, or a number for each output."""
+Compare = Criterion | Mapping[str, Criterion] | None
+Transform = Callable[[Path, Path], object]
 
 A = TypeVar("A", bound="Arguments")
 
@@ -57,6 +60,11 @@ def _is_tolerance(value: Any) -> bool:
     return all(isinstance(number, float) or is_whole(number) for number in numbers)
 
 
+def _are_criteria(value: Any) -> bool:
+    return all(map(is_criterion, value.values() if isinstance(value, Mapping) else [value]))
+
+
+_FLAG = _Form("True or False", lambda value: isinstance(value, int))
 _CHOICE = _Form(
     "a name or a list of names", lambda v: isinstance(v, str) or _are_names(v, (list, tuple, Set))
 )
@@ -77,7 +85,19 @@ _FORMS = {
     "atol": _TOLERANCE,
     "rtol": _TOLERANCE,
     "settings": _by_name("dicts of settings", lambda value: isinstance(value, Mapping)),
-    "simplify": _Form("True or False", lambda value: isinstance(value, int)),
+    "simplify": _FLAG,
+    "transform": _Form("a function of two paths, the source and the destination", callable),
+    "compare": _Form(
+        "a criterion such as Cosine(0.99), a function of two arrays, or a dict of them by output",
+        _are_criteria,
+    ),
+    "carry": _by_name("the names of outputs", lambda v: isinstance(v, str) or is_whole(v)),
+    "steps": _Form("a whole number, 1 or more", lambda value: is_whole(value) and value > 0),
+    "fix_random": _FLAG,
+    "opset_version": _Form("a whole number", is_whole),
+    "dynamo": _FLAG,
+    "argv": _Form("a list of words", lambda value: isinstance(value, (list, tuple))),
+    "files": _CHOICE,
     "input_names": _Form("a list of names", _are_names),
     "output_names": _Form("a list of names", _are_names),
     "dynamic_axes": _by_name(
@@ -89,6 +109,7 @@ _FORMS = {
 _PLAIN = {
     *("dims", "example", "examples", "targets", "repairs", "atol", "rtol", "settings"),
     *("simplify", "input_names", "output_names", "dynamic_axes"),
+    *("carry", "steps", "fix_random", "opset_version", "dynamo"),
 }
 """The arguments that hold only numbers and names. The rest may hold tensors."""
 
@@ -108,6 +129,11 @@ class Arguments:
     rtol: Stated = None
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     simplify: bool = False
+    transform: Transform | None = None
+    compare: Compare = None
+    carry: Mapping[str, str] = field(default_factory=dict)
+    steps: int | None = None
+    fix_random: bool = False
     name: str | None = None
 
     @classmethod
@@ -133,6 +159,8 @@ class ModuleArguments(Arguments):
     output_names: Sequence[str] = ()
     dynamic_axes: Mapping[str, Any] = field(default_factory=dict)
     dynamic_shapes: Any = None
+    opset_version: int | None = None
+    dynamo: bool | None = None
     export: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -140,3 +168,9 @@ class ModuleArguments(Arguments):
 class FileArguments(Arguments):
     reference: Any = None
     artifacts: Mapping[str, str | Path] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class ScriptArguments(Arguments):
+    argv: Sequence[object] = ()
+    files: str | Sequence[str] | None = None

@@ -92,7 +92,7 @@ def inputs(graph: Graph, overrides: Mapping[str, Any]) -> dict[str, Tensor]:
             raise UsageError(f"the graph gives input {name!r} no shape: declare it in `inputs`")
         else:
             found[name] = Tensor(
-                name, tuple(_axis(name, *a) for a in enumerate(value.shape)), dtype, native=native
+                name, tuple(axis(name, *a) for a in enumerate(value.shape)), dtype, native=native
             )
     return found
 
@@ -112,7 +112,7 @@ def require_comparable_outputs(graph: Graph) -> None:
             )
 
 
-def _axis(name: str, index: int, size: int | ir.SymbolicDim) -> Expression:
+def axis(name: str, index: int, size: int | ir.SymbolicDim) -> Expression:
     if isinstance(size, int) and size >= 0:
         return Expression.of(size)
     text = None if isinstance(size, int) else size.value

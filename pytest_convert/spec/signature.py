@@ -116,6 +116,10 @@ class Signature:
         inputs = nest.replace(dict(self.inputs), Tensor, lambda old: tensors.get(old.name, old))
         return replace(self, inputs=inputs, tensors=tensors_of(inputs))
 
+    def with_sample(self, arrays: Arrays) -> Signature:
+        sample = Sample(_measure(self.tensors, arrays, "that input"), arrays)
+        return replace(self, samples=(*self.samples, sample))
+
     def bytes_at(self, sizes: Sizes) -> int:
         return sum(math.prod(t.shape(sizes)) * t.dtype.itemsize for t in self.tensors)
 
@@ -169,6 +173,12 @@ class Signature:
             if kind := wording.kind_of(tensor, case.sizes, case.draw, style, exponent, array):
                 kinds[tensor.name] = kind
         return wording.summary(kinds, len(self.tensors)) if kinds else None
+
+    def is_magnified(self, case: Case) -> bool:
+        """Whether an input that has no bounds is far larger than its ordinary values."""
+        if values.is_banded(case.draw):
+            return bool(self.scalable)
+        return any(self._exponent(case, tensor) > 0 for tensor in self.tensors)
 
     def _exponent(self, case: Case, tensor: Tensor) -> int:
         if not tensor.scalable:

@@ -83,6 +83,10 @@ def banded_draw(turn: int) -> int:
     return _FIRST_BANDED + turn
 
 
+def is_banded(draw: int) -> bool:
+    return _FIRST_BANDED <= draw < _FIRST_FAINT
+
+
 def padded_draw(axis: int) -> int:
     return _FIRST_PADDED + axis
 

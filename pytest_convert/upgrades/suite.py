@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -17,6 +19,7 @@ from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import ChangeKind, GateSummary, Interpreter
 from pytest_convert.reports import document
 from pytest_convert.upgrades import overlay
+from pytest_convert.upgrades.timing import Race, Timings
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Attempt:
     gate: GateSummary | None
     output: str
     """pytest's last words, where the gate alone does not explain its exit status."""
+    timings: Timings = field(default_factory=Timings)
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Suite:
     folder: Path
     environments: Path
     say: Callable[[str], None]
+    max_slowdown: float | None = None
+    """Infinite where nothing is to be timed. Left out, the suite's own options decide."""
+    times_unasked: bool = True
     _interpreters: Sequence[Interpreter] = field(default=(), init=False)
     _already_failing: set[str] = field(default_factory=set, init=False)
 
@@ -43,7 +50,7 @@ class Suite:
             collected, _ = self._run((), "--collect-only")
             if collected:
                 self._interpreters = collected.interpreters
-        report, output = self._run(requirements, "--convert-update-baseline")
+        report, output = self._run(requirements, "--convert-update-baseline", *self._kits("old"))
         if not report or report.exit_status not in (0, 1) or not any(c.entry for c in report.cells):
             raise UsageError(
                 f"the suite checked no conversion, so nothing can be compared:\n{output}"
@@ -53,7 +60,7 @@ class Suite:
             self._interpreters = report.interpreters
 
     def attempt(self, requirements: Sequence[str]) -> Attempt:
-        report, output = self._run(requirements)
+        report, output = self._run(requirements, *self._kits("new"))
         if not report or report.exit_status not in (0, 1) or not report.gate:
             return Attempt(True, None, output)
         regressed = bool(report.gate.regressions)
@@ -61,7 +68,18 @@ class Suite:
             change.id for change in report.gate.changes if change.kind is not ChangeKind.MISSING
         }
         others = set(report.failed_tests) - self._already_failing - explained
-        return Attempt(regressed or bool(others), report.gate, output if others else "")
+        only_if_asked = not self.times_unasked and self.max_slowdown is None
+        race = Race(self.folder / "old", self.folder / "new", self.max_slowdown, only_if_asked)
+        timings = race.run()
+        broke = regressed or bool(others) or bool(timings.slower)
+        return Attempt(broke, report.gate, output if others else "", timings)
+
+    def _kits(self, name: str) -> list[str]:
+        """The option that has a run leave its models in an empty folder of that name."""
+        if self.max_slowdown == math.inf:
+            return []
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        return [f"--convert-timing-kits={self.folder / name}"]
 
     def _run(self, requirements: Sequence[str], *flags: str) -> tuple[document.Report | None, str]:
         python, ours, path = sys.executable, list(requirements), self.folder / "report.json"

@@ -12,12 +12,14 @@ from functools import partial
 from typing import TypeVar
 
 from pytest_convert.core.errors import ExportRefused, describe
-from pytest_convert.core.results import UPSTREAM, Diagnosis, Outcome, Stage, Tool
+from pytest_convert.core.results import REWRITERS, UPSTREAM, Diagnosis, Outcome, Stage, Tool
 from pytest_convert.engine.diagnose import (
     blame,
     cures,
     divergence,
     exports,
+    layers,
+    loss,
     pattern,
     reproducer,
     sources,
@@ -32,7 +34,7 @@ def diagnose(inquiry: Inquiry, earlier: Sequence[Outcome]) -> Diagnosis:
     inquiry.job.cell.progress(f"diagnosing {inquiry.target.name}'s failure")
     investigation = _Investigation(inquiry, earlier)
     found = investigation.run()
-    return replace(found, clues=(*found.clues, *investigation.clues))
+    return replace(found, clues=(*inquiry.subject.clues, *found.clues, *investigation.clues))
 
 
 class _Investigation:
@@ -48,11 +50,13 @@ class _Investigation:
         if failure.verdict.stage is Stage.EXPORT or failure.tool:
             return Diagnosis(failure.tool or Tool.EXPORTER)
         if not inquiry.job.config.diagnosis:
-            return Diagnosis()
+            return Diagnosis(Tool.FLOAT16 if failure.verdict.overflowed else None)
+        if failure.verdict.overflowed:
+            return self._inherited() or self._overflow()
         if failure.verdict.hung or failure.flaky:  # Experiments would hang too, or prove nothing.
             return Diagnosis(blame.suspect(inquiry))
-        if self._ask("whether it is quantized", blame.is_meant_to_differ):
-            return Diagnosis(Tool.QUANTIZATION)
+        if tool := self._ask("whether it is meant to lose something", blame.of_the_loss):
+            return self._inherited() or self._loss(tool)
         if failure.verdict.undecided and not self._ask("a second opinion", blame.overflowed):
             return Diagnosis()
 
@@ -70,6 +74,20 @@ class _Investigation:
         except Exception as error:
             self.clues.append(f"could not find {question}: {describe(error)}")
             return None
+
+    def _ask_of_one_call(self, question: str, answer: Callable[[Inquiry], T]) -> T | None:
+        return self._ask(question, lambda it: answer(it.one_call) if it.one_call else None)
+
+    def _overflow(self) -> Diagnosis:
+        inquiry = self._inquiry
+        site = sources.Site(divergence.named_in(inquiry.failure.verdict, inquiry.graph.model))
+        node = self._ask("the node's source", lambda _: sources.describe(inquiry, site))
+        return Diagnosis(Tool.FLOAT16, node)
+
+    def _loss(self, tool: str) -> Diagnosis:
+        found = self._ask("how much it loses", loss.measured) or Diagnosis()
+        worst = self._ask("the layers that lose the most", layers.worst)
+        return replace(found, tool=tool, layers=worst or ())
 
     def _refused_export(self, refusal: ExportRefused) -> Diagnosis:
         for other in self._earlier:
@@ -97,21 +115,25 @@ class _Investigation:
             found = replace(found, pattern=sizes.words, by_values=sizes.by_values)
         if found.tool == Tool.EXPORTER:
             found, site = self._wrong_export(found)
-        elif found.tool == Tool.ONNXSIM:
-            site = self._ask("the node", divergence.simplified_site)
+        elif found.tool in REWRITERS:
+            tool = found.tool
+            site = self._ask_of_one_call("the node", lambda it: divergence.rewritten_site(it, tool))
         elif self._is_a_kernel(found):
             site = self._ask("the node", lambda _: sources.Site(inquiry.kernels.node()))
         elif inquiry.target.reads_onnx and inquiry.target.name not in inquiry.subject.artifacts:
-            site = self._ask("the node", divergence.site)
+            site = self._ask_of_one_call("the node", divergence.site)
             found = self._with_repairs(found, site)
         if site is not None:
             node = self._ask("the node's source", lambda _: sources.describe(inquiry, site))
             found = replace(found, node=node)
-        if inquiry.job.kept is not None:
-            folder = self._ask(
-                "a reproducer", partial(reproducer.write, tool=found.tool, site=site)
+        if self._ask("its last step", lambda it: it.one_call is None):
+            self.clues.append(
+                "its last step is right when it is fed the reference's values, so the state "
+                "drifts, or what an encoder gave is off"
             )
-            found = replace(found, reproducer=folder)
+        if inquiry.job.kept is not None:
+            write = partial(reproducer.write, tool=found.tool, site=site)
+            found = replace(found, reproducer=self._ask_of_one_call("a reproducer", write))
         return found
 
     def _is_a_kernel(self, found: Diagnosis) -> bool:
@@ -123,10 +145,11 @@ class _Investigation:
         # They need torch, which a check of a file alone has not imported.
         from pytest_convert.engine.diagnose import checkpoint, tracing
 
-        trace = tracing.Tracing(self._inquiry)
-        frozen = self._ask("what tracing froze", lambda _: trace.frozen())
-        site = self._ask("the node", lambda _: trace.site())
-        weights = self._ask("other weights", checkpoint.other_weights)
+        frozen = site = None
+        if trace := self._ask_of_one_call("its trace", tracing.Tracing):
+            frozen = self._ask("what tracing froze", lambda _: trace.frozen())
+            site = self._ask("the node", lambda _: trace.site())
+        weights = self._ask_of_one_call("other weights", checkpoint.other_weights)
         found = replace(found, frozen=frozen, other_weights=weights or ())
         if frozen is None:
             found = self._with_another_export(found, other_exporter=False)

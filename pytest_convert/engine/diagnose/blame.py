@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 
-from pytest_convert.arithmetic.formats import QUANTIZED
+from pytest_convert.arithmetic.formats import HALVES, QUANTIZED, coarsest
 from pytest_convert.backends.repair import select
 from pytest_convert.backends.session import Session
 from pytest_convert.core.results import COMPARED, Diagnosis, ErrorKind, Stage, Tool
@@ -33,13 +33,29 @@ def overflowed(inquiry: Inquiry) -> bool:
     return not math.isfinite(inquiry.failure.verdict.error) and _by_kernel(inquiry)
 
 
-def is_meant_to_differ(inquiry: Inquiry) -> bool:
-    """Whether values differ where a file is quantized, and the reference is not."""
+def of_the_loss(inquiry: Inquiry) -> str | None:
+    """The tool that made the graph coarser than the reference, if that is why values differ."""
     verdict, subject = inquiry.failure.verdict, inquiry.subject
-    if verdict.stage is not Stage.VALUES or verdict.output is None or subject.exporter:
-        return False
-    is_quantized = precisions(inquiry.graph)[verdict.output] == QUANTIZED
-    return is_quantized and subject.oracle.survey.coarsest != QUANTIZED and not inquiry.plain.ok
+    if verdict.stage is not Stage.VALUES or verdict.output is None:
+        return None
+    name = inquiry.expected.judges[verdict.output].name
+    theirs = precisions(inquiry.graph)[list(subject.oracle.reference.output_names).index(name)]
+    own = subject.oracle.survey.coarsest
+    if theirs not in (QUANTIZED, *HALVES) or coarsest([theirs, own]) == own or inquiry.plain.ok:
+        return None
+    if subject.oracle.explicit.compare is not None and inquiry.kernels.at_fault:
+        return None
+    if subject.rewrites:
+        return _rewriter(inquiry)
+    return Tool.QUANTIZATION if theirs == QUANTIZED and subject.exporter is None else None
+
+
+def _rewriter(inquiry: Inquiry) -> str | None:
+    """The last tool that was given a graph which is right on the failing input."""
+    for rewrite in reversed(inquiry.subject.rewrites):
+        if inquiry.judge(inquiry.job.plain.session(rewrite.before)).ok:
+            return rewrite.tool
+    return None
 
 
 def _by_kernel(inquiry: Inquiry) -> bool:
@@ -50,14 +66,13 @@ def _by_kernel(inquiry: Inquiry) -> bool:
 
 def _upstream(inquiry: Inquiry) -> str | None:
     """The tool before this target's own, if it is already wrong on the failing input."""
-    job, target, original = inquiry.job, inquiry.target, inquiry.subject.original
+    job, target = inquiry.job, inquiry.target
     if _by_kernel(inquiry):
         return Tool.ONNXRUNTIME
     # ONNX Runtime having no kernel for an op, or a wrong one, says nothing about the graph.
     has_kernels = inquiry.plain.kind is not ErrorKind.NO_KERNEL
     if not inquiry.plain.ok and has_kernels and not inquiry.kernels.at_fault:
-        was_right = original is not None and inquiry.judge(job.plain.session(original)).ok
-        return Tool.ONNXSIM if was_right else Tool.EXPORTER
+        return _rewriter(inquiry) or Tool.EXPORTER
     if target.follows and (inquiry.failure.case or inquiry.failure.verdict.stage is Stage.LOAD):
         other = job.target(target.follows, inquiry.subject.ranges)
         repairs = select(inquiry.failure.repairs, other.repairs)

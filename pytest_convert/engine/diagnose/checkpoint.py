@@ -103,7 +103,7 @@ def _pairings(
     if not any(name.endswith("running_var") for name in state):
         yield by_name
 
-    graph, signature = inquiry.graph, inquiry.subject.oracle.signature
+    graph, signature = inquiry.graph, inquiry.subject.call
     dynamo = any("pkg.torch" in key for node in graph.model.graph for key in node.metadata_props)
     kind, folding = ("dynamo", "optimize") if dynamo else ("legacy", "do_constant_folding")
     for fold in (True, False):

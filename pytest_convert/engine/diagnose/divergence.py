@@ -63,11 +63,12 @@ def site(inquiry: Inquiry) -> Site | None:
     return None
 
 
-def simplified_site(inquiry: Inquiry) -> Site | None:
-    """The first node of the simplified graph whose value the original did not have."""
-    model, original = inquiry.graph.model, inquiry.subject.original
-    if (node := named_in(inquiry.plain, model)) or original is None:
+def rewritten_site(inquiry: Inquiry, tool: str) -> Site | None:
+    """The first node of a rewritten graph whose value the graph before that tool did not have."""
+    model = inquiry.graph.model
+    if node := named_in(inquiry.plain, model):
         return Site(node)
+    original = next(each.before for each in inquiry.subject.rewrites if each.tool == tool)
     before = inquiry.job.plain.all_values(original, inquiry.expected.arrays)
     for node in model.graph:
         shared = [value.name for value in node.outputs if value.name and value.name in before]

@@ -50,11 +50,11 @@ def wrapper_clues(inquiry: Inquiry) -> list[str]:
 
 
 def _passes(inquiry: Inquiry, exporter: Exporter) -> bool:
-    signature, job = inquiry.subject.oracle.signature, inquiry.job
+    job = inquiry.job
     if not job.plain.target.versions():
         return False
     try:
-        graph, _ = exporter(signature.arrays(signature.example), job.scratch())
+        graph, _ = exporter(inquiry.subject.example, job.scratch())
     except StageError:
         return False
     return inquiry.course.passes(job.plain.session(graph), inquiry.failing)

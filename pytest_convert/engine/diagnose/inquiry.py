@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from pytest_convert.backends.artifact import Artifact, Settings
@@ -18,6 +18,9 @@ from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
 from pytest_convert.graph import Graph
 from pytest_convert.reference.onnx_graph import GraphReference
+from pytest_convert.reference.oracle import Oracle
+from pytest_convert.reference.shared import SharedOutputs
+from pytest_convert.reference.steps import Step
 from pytest_convert.search.course import Course
 from pytest_convert.search.shrink import Counterexample
 from pytest_convert.search.trial import Trial
@@ -62,7 +65,9 @@ class Inquiry:
 
     @cached_property
     def kernels(self) -> Kernels:
-        session = None
+        is_one_call, session = self.one_call is self, None
+        if self.one_call is not None and not is_one_call:
+            return self.one_call.kernels
         if self.trial is not None:
             session = partial(self.session, self.trial.session.artifact)
         return Kernels(
@@ -70,10 +75,29 @@ class Inquiry:
             self.graph,
             self.expected,
             self.failure.verdict,
-            in_reference=isinstance(self.subject.oracle.reference, GraphReference),
-            unoptimized=lambda: self.plain,
+            in_reference=is_one_call and isinstance(self.subject.oracle.reference, GraphReference),
+            unoptimized=lambda: self.plain if is_one_call else Verdict(),
             target_session=session,
         )
+
+    @cached_property
+    def one_call(self) -> Inquiry | None:
+        """The failure as one of a single call, which is what finding a node takes.
+
+        Of several steps that is the last, fed the reference's state. None if the target gets that
+        right, and so fails only by what its own state has gathered.
+        """
+        if self.subject.oracle.loop is None:
+            return self
+        subject, case = _last_step(self.subject, self.case)
+        failure, trial = replace(self.failure, case=case), None
+        if self.trial is not None and self.failure.case is not None:
+            trial = Trial(subject.oracle, self.session(self.trial.session.artifact))
+            with trial.session:
+                failure = replace(failure, verdict=trial.repeat(case))
+        if failure.verdict.ok:
+            return None
+        return replace(self, subject=subject, trial=trial, failures={self.target.name: failure})
 
     @cached_property
     def plain(self) -> Verdict:
@@ -100,3 +124,15 @@ class Inquiry:
     @property
     def failing(self) -> list[Case]:
         return [failure.case for failure in self.failures.values() if failure.case]
+
+
+def _last_step(subject: Subject, case: Case) -> tuple[Subject, Case]:
+    """The subject as a model of one call, with the inputs of that case's last step as a sample."""
+    oracle, run = subject.oracle, subject.oracle.reference.run
+    assert oracle.loop is not None
+    arrays = oracle.arrays(case)
+    *_, last = oracle.loop.steps(case, Step(1, arrays, run(arrays)), run)
+    call = subject.call.with_sample(last.inputs)
+    file = subject.graph if isinstance(subject.graph, Graph) else None
+    single = Oracle(oracle.reference, call, oracle.explicit, False, SharedOutputs(), file=file)
+    return replace(subject, oracle=single, call=call), call.sample_cases[-1]

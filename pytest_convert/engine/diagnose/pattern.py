@@ -35,6 +35,8 @@ def describe(inquiry: Inquiry) -> Pattern | None:
     trial, case, space = inquiry.trial, inquiry.failure.case, inquiry.course.space
     if trial is None or case is None or case.sample is not None or space.count == 1:
         return None
+    if trial.oracle.loop is not None:  # The fewest steps say it, and each try would take them all.
+        return None
     # Walk each dim through the failure and through the example, nearest sizes first.
     lines = [
         [

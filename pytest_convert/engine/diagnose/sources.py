@@ -93,11 +93,10 @@ def refused_at(error: ExportRefused) -> Node | None:
 
 def annotated(inquiry: Inquiry) -> Graph:
     """The graph, exported again if need be so that its nodes carry their source lines."""
-    exporter, signature = inquiry.subject.exporter, inquiry.subject.oracle.signature
+    exporter = inquiry.subject.exporter
     if exporter is None or exporter.kind != "legacy":
         return inquiry.graph
-    arrays = signature.arrays(signature.example)
-    return exporter(arrays, inquiry.job.scratch(), contextlib.nullcontext())[0]
+    return exporter(inquiry.subject.example, inquiry.job.scratch(), contextlib.nullcontext())[0]
 
 
 def describe(inquiry: Inquiry, site: Site) -> Node:
@@ -105,11 +104,12 @@ def describe(inquiry: Inquiry, site: Site) -> Node:
     if node is not None and line is None:
         twins = (n for n in annotated(inquiry).model.graph if n.name == node.name)
         line = next(map(line_of, twins), None)
-    where = Node(source=str(line), code=line.code) if line else Node()
-    if node is None:
-        return where
-    name, module = node.name or node.outputs[0].name, module_of(inquiry, node)
-    return replace(where, name=name, op=node.op_type, module=module)
+    found = Node() if node is None else named(inquiry, node)
+    return replace(found, source=str(line), code=line.code) if line else found
+
+
+def named(inquiry: Inquiry, node: ir.Node) -> Node:
+    return Node(node.name or node.outputs[0].name, node.op_type, module_of(inquiry, node))
 
 
 def module_of(inquiry: Inquiry, node: ir.Node) -> str | None:

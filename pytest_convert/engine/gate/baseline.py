@@ -30,6 +30,7 @@ _ADDED_IN_FORMAT_2 = frozenset(
     ["configured", "filters", "strength", "cost", "exporter", "marks", "extent", "checked"]
 )
 """In a file of format 1 these fields are left empty, and the next update fills them in."""
+_LEFT_OUT_IF_NONE = frozenset(["setup", "criterion"])
 
 
 def plain_id(test_id: str) -> str:
@@ -85,6 +86,9 @@ class StoredResult:
                     del extent["setup"]
         if strength := saved["strength"]:
             strength["tolerances"] = _sorted(strength["tolerances"])
+            for tolerance in strength["tolerances"].values():
+                if tolerance["criterion"] is None:
+                    del tolerance["criterion"]
         return saved
 
     @property
@@ -114,7 +118,7 @@ class Baseline:
         is_format_1 = saved["format"] == 1
         try:
             file = typed_json.convert(saved, _File)
-            optional = _ADDED_IN_FORMAT_2 if is_format_1 else {"setup"}
+            optional = _LEFT_OUT_IF_NONE | (_ADDED_IN_FORMAT_2 if is_format_1 else set())
             typed_json.require_complete(file, saved, optional, "$")
             for number, cell in enumerate(file.cells):
                 _check_cell(cell, f"$.cells[{number}]")

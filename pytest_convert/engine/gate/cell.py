@@ -78,9 +78,10 @@ class Gate:
             if change and not (weaker and change.kind in _EXPLAINED_BY_WEAKER):
                 changes.append(change)
 
-        exporter = None if result.opset is None else self._job.cell.exporter
+        opset = self._job.cell.opset
+        exporter = None if opset is None else self._job.cell.exporter
         test = old.id if old else result.id
-        entry = StoredResult(test, result.name, result.opset, result.device, reference, records)
+        entry = StoredResult(test, result.name, opset, result.device, reference, records)
         return replace(
             result,
             targets=outcomes,

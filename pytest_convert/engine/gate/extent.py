@@ -166,6 +166,8 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
         collect = trial.submit(case)
         expected, answer = trial.oracle.expected(case), collect()
         if expected is not None:
+            if not isinstance(answer, StageError):
+                answer = expected.arranged(answer)
             yield Answered(case, expected, answer)
         if isinstance(answer, StageError):
             if answer.died or answer.stage is Stage.LOAD:
@@ -177,7 +179,7 @@ def probes(trial: Trial, cases: Iterable[Case]) -> Iterator[Answered]:
 def survey(trial: Trial, cases: Iterable[Case], flaky: bool, setup: str | None) -> Extent:
     readings = Readings()
     profiles: dict[str, tuple[str | None, ...]] = {}
-    profiled: Counter[int] = Counter()
+    profiled: Counter[str] = Counter()
     steady = not flaky and not any(v.died or v.hung for v in trial.verdicts.values())
     for probe in probes(trial, cases):
         name = label(probe.case)
@@ -187,7 +189,8 @@ def survey(trial: Trial, cases: Iterable[Case], flaky: bool, setup: str | None) 
         for index, reading in enumerate(row):
             if reading == Reading() or (found := probe.distance(index)) is None:
                 continue
-            has_room = profiled[index] < _PROFILED
+            output = probe.expected.judges[index].name
+            has_room = profiled[output] < _PROFILED
             if found.is_mostly_off and not has_room:
                 continue  # Its verdict would cost runs of the reference, and change nothing.
             verdict = probe.verdict(index, hasty=True)
@@ -195,7 +198,7 @@ def survey(trial: Trial, cases: Iterable[Case], flaky: bool, setup: str | None) 
                 row[index] = Reading()
             elif verdict.wrong and has_room:
                 packed[index] = distance.pack(found.profile)
-                profiled[index] += max(found.profile.size, 1)
+                profiled[output] += max(found.profile.size, 1)
         readings[name] = tuple(row)
         if any(packed):
             profiles[name] = tuple(packed)

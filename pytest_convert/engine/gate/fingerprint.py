@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pytest_convert.compare.judge import Comparator
 from pytest_convert.core.arrays import Array
 from pytest_convert.reference.oracle import Oracle
 from pytest_convert.spec.signature import Case
@@ -23,7 +24,7 @@ def take(oracle: Oracle) -> dict[str, Any]:
         "weights": oracle.reference.weights_digest()[:16],
         "inputs": digest(array for run in runs for array in run.arrays.values()),
         "names": list(oracle.reference.output_names),
-        "outputs": [[_pack(output) for output in run.outputs] for run in runs],
+        "outputs": [[_pack(output) for output in run.outputs[_skipped(run) :]] for run in runs],
     }
 
 
@@ -39,9 +40,10 @@ def moved(oracle: Oracle, before: Mapping[str, Any]) -> str | None:
         if expected := oracle.expected(case):
             order = order_of(before.get("names") or (), oracle.reference.output_names)
             packed = [saved[index] for index in order] if len(order) == len(saved) else saved
-            now = [*expected.outputs, *[np.zeros(0)] * len(packed)]
+            skipped = _skipped(expected)
+            now = [*expected.outputs[skipped:], *[np.zeros(0)] * len(packed)]
             recorded = [_unpack(*pair) for pair in zip(packed, now, strict=False)]
-            verdicts[case] = expected.judge(recorded)
+            verdicts[case] = expected.judge([*expected.outputs[:skipped], *recorded])
     held = any(verdict.ok for verdict in verdicts.values())
     for case, verdict in verdicts.items():
         if not verdict.ok and not (verdict.undecided and held):
@@ -60,6 +62,11 @@ def _cases(oracle: Oracle) -> list[Case]:
     signature, space = oracle.signature, oracle.signature.space
     largest = next(space.around(space.highest), None) if oracle.generates else None
     return list(dict.fromkeys([signature.example, *([Case.at(largest)] if largest else [])]))
+
+
+def _skipped(run: Comparator) -> int:
+    """How many outputs come before the last step's. That step has felt all the others."""
+    return sum(judge.step != run.judges[-1].step for judge in run.judges)
 
 
 def _places(size: int) -> list[int]:

@@ -183,7 +183,7 @@ def _noise(probe: Answered, index: int, found: Distance) -> Array:
 
 
 def _output(probe: Answered, index: int) -> str:
-    return f"output {probe.expected.judges[index].name}{_where(probe.case)}"
+    return f"output {probe.expected.judges[index].title}{_where(probe.case)}"
 
 
 def _where(case: Case) -> str:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_convert.compare.explicit import Explicit
+from pytest_convert.compare.output import Output
+from pytest_convert.core.arrays import Array
 from pytest_convert.core.results import Sizes, format_sizes
 from pytest_convert.reference.onnx_graph import GraphReference
 from pytest_convert.reference.oracle import Oracle
 from pytest_convert.search import suspects
+from pytest_convert.spec.criteria import spelled
 from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Tensor
 
@@ -55,8 +59,12 @@ class Tolerance:
     rtol: float | None
     narrow: str | None
     """The format that the file computes in, where that is coarser than the reference's."""
+    criterion: str | None = None
+    """As the test spells it."""
 
     def __str__(self) -> str:
+        if self.criterion is not None:
+            return self.criterion
         stated = {"atol": self.atol, "rtol": self.rtol}
         words = [f"{name}={number:g}" for name, number in stated.items() if number is not None]
         return ", ".join(words) or " for ".join(filter(None, ["measured", self.narrow]))
@@ -99,10 +107,10 @@ def weakenings(before: Strength, now: Strength, oracle: Oracle) -> Iterator[str]
     if before.has_module and not now.has_module:
         yield "it has no `reference` module any more, so the file is compared only with itself"
     yield from _sizes(before, oracle.signature.space)
-    spelled = [axis for declared in now.inputs.values() for axis in declared.axes]
+    axes = [axis for declared in now.inputs.values() for axis in declared.axes]
     for name in sorted(before.inputs.keys() & now.inputs.keys()):
         old, new = before.inputs[name], now.inputs[name]
-        if how := _shape(old, new, spelled) or _values(old, new):
+        if how := _shape(old, new, axes) or _values(old, new):
             yield f"input {name!r} {how}"
     for name in sorted(before.inputs.keys() - now.inputs.keys()):
         yield f"input {name!r} is no longer given"
@@ -150,13 +158,13 @@ def _grid(dims: Mapping[str, range]) -> Iterator[Sizes]:
         yield {n: dims[n][place % len(dims[n])] for n, place in zip(names, places, strict=True)}
 
 
-def _shape(old: Declared, new: Declared, spelled: Sequence[str]) -> str | None:
+def _shape(old: Declared, new: Declared, every_axis: Sequence[str]) -> str | None:
     """A dynamic axis may change only into a dim that is its own, and reaches as far."""
     how = f"had the shape ({', '.join(old.axes)}), and now has ({', '.join(new.axes)})"
     if len(old.axes) != len(new.axes):
         return how
     for was, axis, top, new_top in zip(old.axes, new.axes, old.largest, new.largest, strict=True):
-        is_free = axis.isidentifier() and spelled.count(axis) == 1 and new_top >= top
+        is_free = axis.isidentifier() and every_axis.count(axis) == 1 and new_top >= top
         if was != axis and not was.isdigit() and not is_free:
             return how
     return None
@@ -190,7 +198,11 @@ def tolerances(oracle: Oracle) -> dict[str, Tolerance]:
     example = oracle.expected(oracle.signature.example)
     assert example is not None
     return {
-        judge.name: Tolerance(*judge.explicit.of(judge.name, want), judge.narrow)
+        judge.name: Tolerance(
+            *judge.explicit.of(judge.name, want),
+            judge.narrow,
+            None if judge.criterion is None else spelled(judge.criterion),
+        )
         for judge, want in zip(example.judges, example.outputs, strict=True)
     }
 
@@ -203,21 +215,31 @@ def _looser(
     assert example is not None
     if len(now) < len(before):
         yield f"it compares {len(now)} outputs, and compared {len(before)}"
-    for judge, want in zip(example.judges, example.outputs, strict=True):
+    for judge, want in zip(example.judges[: len(now)], example.outputs, strict=False):
         old, new = before.get(judge.name), now[judge.name]
         if old is None and (gone := sorted(before.keys() - now.keys())):  # It was renamed.
             old = before[gone[0]]
         if old is None or old == new:
             continue
-        stated = [
-            None if number is None else {judge.name: number} for number in (old.atol, old.rtol)
-        ]
-        was = replace(judge, explicit=Explicit(*stated), narrow=old.narrow)
-        is_raised = (new.atol or 0) > (old.atol or 0) or (new.rtol or 0) > (old.rtol or 0)
-        was_stated = old.atol is not None or old.rtol is not None
-        if (
-            (was_stated and is_raised)
-            or not want.size
-            or (judge.floor(want) > was.floor(want)).any()
-        ):
+        if _is_looser(old, new, judge, want):
             yield f"the tolerance of output {judge.name} was {old}, and is now {new}"
+
+
+def _is_looser(old: Tolerance, new: Tolerance, judge: Output, want: Array) -> bool:
+    if old.criterion != new.criterion:
+        return new.criterion is not None and not _is_raised(old.criterion or "", new.criterion)
+    atol, rtol = (None if each is None else {judge.name: each} for each in (old.atol, old.rtol))
+    was = replace(judge, explicit=Explicit(atol, rtol), narrow=old.narrow)
+    is_raised = (new.atol or 0) > (old.atol or 0) or (new.rtol or 0) > (old.rtol or 0)
+    was_stated = old.atol is not None or old.rtol is not None
+    if (was_stated and is_raised) or not want.size:
+        return True
+    return bool((judge.floor(want) > was.floor(want)).any())
+
+
+def _is_raised(old: str, new: str) -> bool:
+    """Whether a criterion only asks for more. Two of different kinds cannot be compared."""
+    before, after = (re.fullmatch(r"(Cosine|SNR)\((.*)\)", text) for text in (old, new))
+    if before is None or after is None or before[1] != after[1]:
+        return False
+    return float(after[2]) >= float(before[2])
