@@ -2,12 +2,12 @@
 
 import subprocess
 import sys
-import zipfile
 
 import pytest
 
 from pytest_convert.cli import main
 from tests.conftest import ORT
+from tests.wheels import write_wheel
 
 
 @pytest.fixture
@@ -15,16 +15,8 @@ def index(project, monkeypatch):
     """Release 4 and later freeze the batch. Release 3 needs something that does not exist."""
     folder = project.pytester.mkdir("index")
     for number in range(1, 6):
-        info = f"layers-{number}.dist-info"
-        with zipfile.ZipFile(folder / f"layers-{number}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr("layers.py", f"FREEZES = {number >= 4}")
-            needs = "nonesuch" if number == 3 else "pytest"
-            metadata = (
-                f"Metadata-Version: 2.1\nName: layers\nVersion: {number}\nRequires-Dist: {needs}\n"
-            )
-            wheel.writestr(f"{info}/METADATA", metadata)
-            wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
-            wheel.writestr(f"{info}/RECORD", "")
+        needs = "nonesuch" if number == 3 else "pytest"
+        write_wheel(folder, number, f"FREEZES = {number >= 4}", needs)
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(folder))
     project.write("""
