@@ -16,7 +16,7 @@ JAR_VERSION := 1.29.0
 JAR_SHA256 := 5933bbc0c6c4d89afc04bf7c11011de23a947509c1352e5bf5936e62a84e4d10
 JAR := build/onnxruntime-$(JAR_VERSION).jar
 
-.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate direct repairs models speed routes
+.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate direct repairs models shipping speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
@@ -54,7 +54,7 @@ direct: .venv/ready
 	$(BIN)/pip install -q -c constraints.txt timm  # DETR needs it.
 	$(BIN)/python -m benchmarks.direct
 
-corpus repairs speed: .venv/ready
+corpus repairs shipping speed: .venv/ready
 	$(BIN)/python -m benchmarks.$@
 
 models: .venv/ready
