@@ -27,6 +27,8 @@ class Config:
     memory: int = 256 << 20
     """The most bytes in one input. A model's activations take many times as much."""
     diagnosis: bool = True
+    diagnoses_known: bool = False
+    """Whether a failure that a marker expects is diagnosed too."""
     update_baseline: bool = False
     latency: bool = False
     max_slowdown: float | None = None

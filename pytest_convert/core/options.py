@@ -183,7 +183,7 @@ MAX_INPUT_MB = Option(
 DIAGNOSIS = Option(
     "diagnosis",
     "on|off",
-    "off leaves a failure at its stage and sizes (default: on)",
+    "on diagnoses every failure, and off none (default: those that no marker expects)",
     lambda given: parsing.switch(given.text),
     replayed=False,
 )
@@ -285,6 +285,7 @@ def read_config(
         timeout=TIMEOUT.read(source),
         memory=MAX_INPUT_MB.read(source) or Config.memory,
         diagnosis=DIAGNOSIS.read(source) is not False,
+        diagnoses_known=DIAGNOSIS.read(source) is True,
         update_baseline=UPDATE_BASELINE.read(source) is True,
         latency=LATENCY.read(source) is True,
         max_slowdown=slowdown,

@@ -243,7 +243,7 @@ def _advice(job: Job, outcome: Outcome, name: str) -> str:
             "on which it magnifies rounding less, or state an `atol`"
         )
     if outcome.tool is None:
-        how = _worded(job, "the replay line", "--diagnosis=on")
+        how = f"{_option(job, 'diagnosis')}=on"
         return f"{how} runs a diagnosis, which says where and why"
     return f"try another version of the runtime, or {report}"
 

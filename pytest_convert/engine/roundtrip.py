@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 
 from pytest_convert.core import known
-from pytest_convert.core.results import Outcome, Result
+from pytest_convert.core.results import Outcome, Result, Status
 from pytest_convert.engine import keep, latency, message, outcome, searching, subjects
 from pytest_convert.engine.diagnose import diagnose
 from pytest_convert.engine.diagnose.inquiry import Inquiry
@@ -51,7 +51,7 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
                 continue
             inquiry = Inquiry(job, model, course, target, trials.get(name), failures)
             diagnosis = None
-            if not priors[name].is_same(failures[name]):
+            if not priors[name].is_same(failures[name]) and _is_asked_about(inquiry):
                 diagnosis = diagnose(inquiry, list(outcomes.values()))
             outcomes[name] = outcome.failed(inquiry, diagnosis)
 
@@ -61,6 +61,15 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
         sessions.close()
         result = keep.artifacts(job, model, trials, result)
         return message.added_to(job, result), trials
+
+
+def _is_asked_about(inquiry: Inquiry) -> bool:
+    """Nobody reads the diagnosis of an expected failure, which can cost more than the check."""
+    job, name = inquiry.job, inquiry.target.name
+    if job.config.diagnoses_known or job.kept is not None:
+        return True
+    failed = {name: Outcome(stage=inquiry.failure.verdict.stage)}
+    return known.expect(failed, job.known)[name].status is not Status.XFAILED
 
 
 def _result(job: Job, model: Subject, outcomes: dict[str, Outcome]) -> Result:
