@@ -22,6 +22,8 @@ from pytest_convert.graph import Graph
 
 _REWRITING_PACKAGES = ("python", "numpy", "onnx", "onnx-ir", "onnxruntime", "protobuf")
 """What the repairs' rewrites run on."""
+_CONVERTING = ("backends", "graph", "workers", "core")
+"""This folder, and all that the rules of imports let it use."""
 
 
 def rewritten(graph: Graph, repairs: Iterable[Repair], path: Path) -> tuple[Graph, list[str]]:
@@ -56,7 +58,7 @@ def cached(
 ) -> Artifact:
     """What `convert` makes in `folder`, or made in an earlier run.
 
-    `shaped_by` is plain data: what decides the result, besides the graph and this package.
+    `shaped_by` is plain data: what decides the result, besides the graph and our own code.
     """
     if host.cache is None:
         return convert().artifact
@@ -102,4 +104,7 @@ def _restored(saved: Mapping[str, Any], folder: Path) -> Artifact:
 
 @functools.cache
 def _own_code() -> str:
-    return files.digest(sorted(Path(__file__).parents[1].rglob("*.py")))
+    package = Path(__file__).parents[1]
+    return files.digest(
+        sorted(path for name in _CONVERTING for path in (package / name).rglob("*.py"))
+    )
