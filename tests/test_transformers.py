@@ -181,6 +181,13 @@ def test_other_tokens_under_a_criterion_are_told_and_do_not_fail(ort):
     assert (outcome.tokens.same, outcome.tokens.step) == (False, 1)
 
 
+@pytest.mark.parametrize("steps", [None, 2])
+def test_a_model_in_bfloat16_is_checked_as_a_float32_copy(ort, steps):
+    model = build("LlamaForCausalLM").bfloat16()
+    assert "a float32 copy" in ort(model, opset=17, steps=steps, examples=2).caveats[0]
+    assert model.dtype is torch.bfloat16
+
+
 def test_more_steps_than_positions_are_refused(ort):
     with pytest.raises(UsageError, match="40 positions"):
         ort(build("GPT2LMHeadModel"), steps=41)

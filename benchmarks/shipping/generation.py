@@ -16,9 +16,7 @@ def _clamp_positions(module, args, kwargs):
 
 def run(toolchain):
     whisper = transformers.AutoModelForSpeechSeq2Seq.from_pretrained("openai/whisper-tiny")
-    smol = transformers.AutoModelForCausalLM.from_pretrained(
-        "HuggingFaceTB/SmolLM2-135M-Instruct", dtype=torch.float32
-    )
+    smol = transformers.AutoModelForCausalLM.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
     met = []
     for label, model in {"Whisper-tiny": whisper, "SmolLM2-135M": smol}.items():
         result = check(toolchain, label, model, steps=32, repairs="auto")

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pytest_convert.core.results import Result
 from pytest_convert.engine import roundtrip
 from pytest_convert.engine.gate.baseline import Baseline
 from pytest_convert.engine.job import Job
-from pytest_convert.pretrained.declaration import generates
+from pytest_convert.pretrained import declaration
 from pytest_convert.spec.arguments import ModuleArguments, ScriptArguments
+
+_WIDENED = "the model is in bfloat16, and a float32 copy of it was exported and checked"
 
 
 def check(job: Job, source: object, baseline: Baseline | None = None) -> Iterator[Result]:
@@ -22,9 +25,13 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Iterato
         job.cell.progress("running the script")
         with running.run(source, arguments.argv) as left:
             yield from scripts.check(job, left, baseline)
-    elif isinstance(arguments, ModuleArguments) and generates(source, arguments):
-        from pytest_convert.engine import generative
+        return
+    if isinstance(arguments, ModuleArguments):
+        if (wide := declaration.widened(source, arguments)) is not None:
+            source, job = wide, replace(job, cell=replace(job.cell, caveats=[_WIDENED]))
+        if declaration.generates(source, arguments):
+            from pytest_convert.engine import generative
 
-        yield from generative.check(job, source, baseline)
-    else:
-        yield roundtrip.check(job, source, baseline)
+            yield from generative.check(job, source, baseline)
+            return
+    yield roundtrip.check(job, source, baseline)

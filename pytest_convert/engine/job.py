@@ -42,6 +42,8 @@ class Cell:
     family: str | None = None
     """Cells of one family have the same model, and differ only in their opset."""
     front_end: FrontEnd = FrontEnd.PYTEST
+    caveats: Sequence[str] = ()
+    """What each of its passes must say."""
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,7 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
     # Work out the inputs, run the reference on the example, and export once.
     with subjects.of(job, source) as model, contextlib.ExitStack() as sessions:
         keep.require_replaceable(job, model)
+        model.oracle.caveats += job.cell.caveats
         course = searching.course(job, model, is_gated=baseline is not None)
         gate = Gate(job, model, course, baseline)
         priors = gate.priors()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -12,6 +13,7 @@ from pytest_convert.core.errors import UsageError
 from pytest_convert.spec import Input
 from pytest_convert.spec.arguments import ModuleArguments
 from pytest_convert.spec.hints import Hints
+from pytest_convert.spec.tensor import native_of
 
 _BATCH = (1, 4)
 _LONGEST_TEXT = 512
@@ -47,6 +49,17 @@ def generates(model: Any, arguments: ModuleArguments) -> bool:
     """Whether the test asks for the model's own generation."""
     is_asked = arguments.steps is not None and arguments.args is None and not arguments.carry
     return is_asked and is_pretrained(model) and bool(model.can_generate())
+
+
+def widened(model: Any, arguments: ModuleArguments) -> Any | None:
+    """A float32 copy of a bfloat16 model whose graphs we declare, and else None.
+
+    Many checkpoints load in bfloat16, for which the runtimes have next to no kernels.
+    """
+    is_ours = generates(model, arguments) or not (arguments.inputs or arguments.args is not None)
+    if not is_ours or not is_pretrained(model) or native_of(model.dtype) != "bfloat16":
+        return None
+    return copy.deepcopy(model).float()
 
 
 def parameters_of(model: Any) -> Collection[str]:
