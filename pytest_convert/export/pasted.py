@@ -10,7 +10,6 @@ from typing import Any
 import torch
 
 from pytest_convert.core import nest, parsing
-from pytest_convert.core.errors import UsageError
 from pytest_convert.core.plain import plain
 from pytest_convert.spec.arguments import ModuleArguments
 
@@ -24,10 +23,10 @@ def arguments(second: Any, given: Mapping[str, Any]) -> dict[str, Any]:
     if options := {name: given[name] for name in given.keys() & _OF_TORCH}:
         found["export"] = {**(found.get("export") or {}), **options}
     if second is not None:
-        is_declaration = isinstance(second, Mapping) and "input_names" not in found
-        name = "inputs" if is_declaration else "args"
-        if found.get(name) is not None:
-            raise UsageError(f"`{name}` is given twice")
+        is_example = bool(nest.find(second, torch.Tensor)) or second == ()
+        if isinstance(second, Mapping) and "input_names" not in found:
+            is_example = False  # Tensors in `inputs` are a common slip, with an error of its own.
+        name = "args" if is_example and found.get("args") is None else "inputs"
         found[name] = second
     if found.get("opset_version") is not None:
         parsing.require_opset(plain(found["opset_version"]))
