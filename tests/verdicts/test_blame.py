@@ -84,7 +84,7 @@ def test_a_quantized_file_is_meant_to_differ_from_its_source(convert_onnx, tmp_p
     with failure() as found:
         convert_onnx(tmp_path / "q.onnx", reference=model, **ORT)
     assert found[0].tool == "quantization"
-    assert "`atol`" in found[0].message
+    assert "compare=Cosine(" in found[0].message
 
 
 def test_a_write_through_data_is_blamed_and_not_the_line_after_it(convert_roundtrip):

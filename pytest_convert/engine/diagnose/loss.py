@@ -21,9 +21,9 @@ _ROOM = 2
 """Another seed finds worse rows, so a criterion allows this many times the error seen."""
 _LEAST_USUAL_SNR = 10
 """In decibels. Where most rows are worse than this, the graph is broken and not merely coarse."""
-_LOWEST_COSINE = 0.5
-_AGREEMENT = 3
-"""An SNR this many decibels below what its cosine implies means that the scale is wrong too."""
+_LOWEST_COSINE = 0.1
+_AGREEMENT = 2
+"""An error this many times what its angle explains means that a row's scale is wrong too."""
 
 
 def measured(inquiry: Inquiry) -> Diagnosis:
@@ -31,8 +31,13 @@ def measured(inquiry: Inquiry) -> Diagnosis:
     worst = likeness.worst(each.worst for each in rows)
     if worst is None or inquiry.job.arguments.compare is not None:
         return Diagnosis(loss=worst)
-    usual = np.median(np.concatenate([each.decibels for each in rows]))
-    criterion = _criterion(worst) if usual >= _LEAST_USUAL_SNR else None
+    cosines = np.concatenate([each.cosines for each in rows])
+    decibels = np.concatenate([each.decibels for each in rows])
+    if np.median(decibels) < _LEAST_USUAL_SNR:
+        return Diagnosis(loss=worst)
+    # A cosine is blind to a wrong scale, so it is offered only where the scale is right.
+    is_scaled = 10 ** (-decibels / 20) > _AGREEMENT * np.sqrt(1 - np.square(cosines))
+    criterion = _snr(worst) if is_scaled.mean() > 0.5 else _cosine(worst)
     return Diagnosis(loss=worst, fixed_by_compare=repr(criterion) if criterion else None)
 
 
@@ -56,15 +61,14 @@ def _rows(inquiry: Inquiry) -> Iterator[Likeness]:
                     yield Likeness.of(want, got, rows[judge.name])
 
 
-def _criterion(worst: Loss) -> Cosine | SNR | None:
-    """A cosine is blind to a wrong scale, so it is offered only where the scale is right."""
-    error = 10 ** (-worst.snr / 20)
-    angle = math.sqrt(max(0, 1 - worst.cosine**2))
-    if error > angle * 10 ** (_AGREEMENT / 20):
-        decibels = math.floor(worst.snr - 20 * math.log10(_ROOM))
-        return SNR(decibels) if decibels >= _LEAST_USUAL_SNR else None
-    gap = _ROOM**2 * (1 - worst.cosine)
-    if worst.cosine <= 0 or not 0 < gap <= 1 - _LOWEST_COSINE:
+def _snr(worst: Loss) -> SNR | None:
+    decibels = math.floor(worst.snr - 20 * math.log10(_ROOM))
+    return SNR(decibels) if decibels > 0 else None
+
+
+def _cosine(worst: Loss) -> Cosine | None:
+    if not _LOWEST_COSINE < worst.cosine < 1:
         return None
-    digits = -math.floor(math.log10(gap))  # So that the gap has one digit.
-    return Cosine(math.floor((1 - gap) * 10**digits) / 10**digits)
+    gap = min(_ROOM**2 * (1 - worst.cosine), 1 - _LOWEST_COSINE)
+    unit = 10 ** -math.floor(math.log10(gap))  # So that the gap has one digit.
+    return Cosine((unit - math.ceil(gap * unit)) / unit)
