@@ -67,7 +67,7 @@ def subject(job: Job, path: object, arguments: FileArguments) -> Iterator[Subjec
 def _module(
     arguments: FileArguments, graph: Graph, inputs: Mapping[str, Tensor]
 ) -> ModuleReference:
-    """A module with no float16 weights is the file's float32 source, and is fed float32."""
+    """A module whose weights are float32 is a float16 file's source, and is fed float32."""
     import torch
 
     from pytest_convert.engine.subjects.module import reference_of
@@ -75,7 +75,8 @@ def _module(
 
     model = arguments.reference
     binding.require_module(model, "`reference`")
-    if not any(weight.dtype is torch.float16 for weight in (*model.parameters(), *model.buffers())):
+    dtypes = {weight.dtype for weight in (*model.parameters(), *model.buffers())}
+    if torch.float32 in dtypes and torch.float16 not in dtypes:
         inputs = {
             name: replace(tensor, dtype=np.dtype(np.float32))
             if tensor.dtype == np.float16
