@@ -89,7 +89,7 @@ def pairs(ratios, scatter):
 @pytest.mark.parametrize(
     ("ratios", "scatter", "is_slower"),
     [
-        ((1.5, 1.5, 1.5), 0.15, True),
+        ((1.5, 1.5, 1.5), 0.1, True),
         ((1.2, 1.2, 1.2), 0.01, False),
         ((1.6, 1.6, 0.95), 0.01, False),
         ((1.3, 1.3, 1.3), 1.0, False),
@@ -97,3 +97,9 @@ def pairs(ratios, scatter):
 )
 def test_a_slowdown_must_be_past_the_limit_and_clear_of_the_noise(ratios, scatter, is_slower):
     assert timing.is_slower(pairs(ratios, scatter), limit=1.25) is is_slower
+
+
+def test_one_turn_at_the_old_speed_shows_that_the_load_was_at_fault():
+    turns = pairs((1.7, 1.7, 1.7), 0.01)
+    turns[2][5] = (1.0, 1.01)
+    assert not timing.is_slower(turns, limit=1.25)

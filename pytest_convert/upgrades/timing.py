@@ -1,9 +1,10 @@
 """Whether other versions make a model slower, by timing the old and the new one in turns.
 
-A turn gives each a few hundredths of a second, and yields the ratio of their median times. Whatever
-else loads the machine then slows both alike. A process can also be slow for its whole life, by
-where its memory and threads happened to land. So a ratio past the limit counts only if the new
-model is slower in each of several new pairs of processes, and loses nearly every turn.
+A turn gives each a few hundredths of a second, and yields the ratio of their fastest runs. Whatever
+else loads the machine then slows both alike, or neither. A process can also be slow for its whole
+life, by where its memory and threads happened to land. So a ratio past the limit counts only if the
+new model is slower in each of several new pairs of processes, loses nearly every turn, and is
+clearly slower even in its best turn than the old one in its own.
 """
 
 from __future__ import annotations
@@ -44,7 +45,7 @@ class Timing:
     sizes: Sizes
     before: float
     after: float
-    """The median seconds of a run."""
+    """The seconds of a turn's fastest run, in the median turn."""
     ratio: float
     limit: float
     is_slower: bool
@@ -103,7 +104,7 @@ class Race:
             for number, turns in self._one_pair(host, old, new, suspects):
                 pairs[number].append(turns)
             # One pair may understate a slowdown as well as overstate it.
-            suspects = {n: shared[n] for n in suspects if _ratio(*pairs[n]) > (1 + limit) / 2}
+            suspects = {n: shared[n] for n in suspects if _ratio(*pairs[n]) > _halfway(limit)}
             if not suspects:
                 break
         return [_summed(new, shared[number], pairs[number], limit) for number in shared]
@@ -124,7 +125,7 @@ class Race:
                 for turn in range(_TURNS):
                     order = (1, 0) if turn % 2 else (0, 1)
                     times = {side: sessions[side].time(inputs[side], _TURN) for side in order}
-                    turns.append((statistics.median(times[0]), statistics.median(times[1])))
+                    turns.append((min(times[0]), min(times[1])))
                 yield number, turns
 
 
@@ -132,9 +133,16 @@ def _ratio(*pairs: Turns) -> float:
     return statistics.median(after / before for turns in pairs for before, after in turns)
 
 
+def _halfway(limit: float) -> float:
+    return (1 + limit) / 2
+
+
 def is_slower(pairs: Sequence[Turns], limit: float) -> bool:
     turns = [turn for each in pairs for turn in each]
     if len(pairs) < _PAIRS or _ratio(turns) <= limit or min(map(_ratio, pairs)) <= 1:
+        return False
+    best_before, best_after = map(min, zip(*turns, strict=True))
+    if best_after <= _halfway(limit) * best_before:
         return False
     return sum(after > before for before, after in turns) >= _LOST * len(turns)
 
