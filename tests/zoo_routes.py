@@ -24,6 +24,9 @@ KNOWN = {
         ("Paddle-Lite leaves a GRU's last state unwritten", {**LITE, "stage": "values"}),
         ("pytorch2paddle ignores a GRU's state", {**DIRECT, "stage": "values"}),
     ],
+    "streaming_gru": [
+        ("Paddle-Lite leaves a GRU's last state unwritten", {**LITE, "stage": "values"}),
+    ],
     "bilstm": [*PACKED, ("Paddle-Lite crashes on an LSTM with lengths", {**LITE, "stage": "run"})],
     "bilstm_unsorted": [*PACKED, ("Paddle-Lite has no scatter on x86", {**LITE, "stage": "load"})],
     **dict.fromkeys(["carn", "carn_x3", "carn_x4"], CARN),
