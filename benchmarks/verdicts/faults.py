@@ -65,6 +65,12 @@ FAULTS = (
         excess=math.inf,
     ),
     Fault(
+        "the export of a cosine similarity multiplies two squared norms, which overflows float16",
+        ("cosine-similarity",),
+        dtypes=("float16",),
+        targets=("sequential",),
+    ),
+    Fault(
         "the export keeps attention's scores in float16, where values near 1e3 overflow them",
         ("encoder-layer", "decoder-layer"),
         dtypes=("float16",),

@@ -20,7 +20,7 @@ from benchmarks.verdicts.model import Model
 from benchmarks.verdicts.simulated import gpu, winograd
 from benchmarks.verdicts.simulated.sequential import Sequential
 from pytest_convert import Status, UsageError
-from pytest_convert.core.results import Stage, format_sizes
+from pytest_convert.core.results import Stage, Tool, format_sizes
 
 ON_GPU = ("kernels", "reference")
 """What may run on a GPU: the target's sums, or the module."""
@@ -122,13 +122,17 @@ def check_cell(
             verdicts.append(Verdict(*cell, target, outcome.examples))
             continue
         errors = None
+        # An overflow that the CPU hides is real if the target that rounds at each node shows it.
+        witness = target
+        if outcome.tool == Tool.FLOAT16:
+            witness, outcome = "sequential", replace(outcome, settings={})
         if outcome.stage in (Stage.SHAPE, Stage.VALUES):
-            errors = evidence.measure(harness, conversion, route, target, outcome)
+            errors = evidence.measure(harness, conversion, route, witness, outcome)
         alarm = (
             f"stage {outcome.stage} at [{format_sizes(outcome.sizes or {})}] draw={outcome.draw}"
             f"\n      {outcome.cause}\n      {errors or 'nothing to hold against float64'}"
         )
-        reason = faults.reason_for(model.name, conversion.dtype, target, outcome.stage, errors)
+        reason = faults.reason_for(model.name, conversion.dtype, witness, outcome.stage, errors)
         verdicts.append(Verdict(*cell, target, outcome.examples, alarm, reason))
     return verdicts
 
