@@ -23,7 +23,7 @@ from pytest_convert import Status
 from pytest_convert.backends.session import Session
 from pytest_convert.core.config import Config
 from pytest_convert.core.errors import StageError
-from pytest_convert.engine import subject as subjects
+from pytest_convert.engine import subjects
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.graph import Graph

@@ -307,3 +307,26 @@ def test_it_spreads_to_a_size_that_the_baseline_never_tried(gate):
     after = model(lambda y, n: at_one(y, n) + (n == 3777))
     (change,) = gate((model(at_one), wide), (after, wide))
     assert "now also fails at n=3777" in change.text
+
+
+def test_a_criterion_that_is_new_or_lower_is_weaker(project):
+    source = """
+    from pytest_convert import Cosine
+    def test_it(convert_exports):
+        def script():
+            x = torch.randn(2, 9)
+            torch.onnx.export(Good(), (x,), "m.onnx", opset_version=12, dynamo=False)
+        convert_exports(script, compare={}, examples=3)
+    """
+
+    def run(criterion, *more):
+        project.write(source.format(criterion))
+        gate = ["--convert-targets=onnxruntime", "--convert-baseline=b.json", "--opsets=9"]
+        return project.run(*gate, *more)
+
+    assert run(None, "--convert-update-baseline").ret == 0
+    assert "criterion" not in (project.path / "b.json").read_text()
+    run("Cosine(0.99)").stdout.fnmatch_lines(["weaker: *was measured, and is now Cosine(0.99)"])
+    assert run("Cosine(0.99)", "--convert-update-baseline").ret == 0
+    assert run("Cosine(0.999)").ret == 0
+    assert run("Cosine(0.9)").ret == 1

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from pytest_convert.arithmetic import Variant
-from pytest_convert.engine import subject
+from pytest_convert.engine import subjects
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.spec.arguments import FileArguments
 from tests.engine import Lambda
@@ -94,7 +94,7 @@ def noise_of(request, check, shared_toolchain, tmp_path):
         path, example = tmp_path / "m.onnx", (torch.tensor(arrays["x"]),)
         torch.onnx.export(model, example, path, input_names=["x"], opset_version=17, dynamo=False)
         job = Job(shared_toolchain, Cell("cell", None, None, "cpu", tmp_path), FileArguments())
-        with subject.of(job, path) as made:
+        with subjects.of(job, path) as made:
             return measure(made.oracle.reference, arrays)
 
     return noise_of

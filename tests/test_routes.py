@@ -14,7 +14,7 @@ from models_zoo.dense import Dense
 from pytest_convert import Stage, Status, Tool, export
 from pytest_convert.backends.paddle.lite import PaddleLite
 from pytest_convert.core.errors import SetupError
-from pytest_convert.engine import subject
+from pytest_convert.engine.subjects import rewrites
 from pytest_convert.graph import Graph
 from tests import faults
 from tests.engine import Lambda
@@ -36,13 +36,13 @@ def only(result):
 
 def test_onnxsim_is_blamed_when_it_freezes_a_dim(check, ort, monkeypatch):
     assert check(net(), simplify=True, **ROWS).ok
-    simplify = subject.simplify
+    simplify = rewrites.simplify
 
     def freezing(host, graph, output):
         faults.frozen_batch(model := simplify(host, graph, output).editable())
         return Graph.save(model, output.with_name("frozen.onnx"))
 
-    monkeypatch.setattr(subject, "simplify", freezing)
+    monkeypatch.setattr(rewrites, "simplify", freezing)
     outcome = ort(net(), simplify=True, **ROWS)
     assert (outcome.tool, outcome.node.op, outcome.pattern) == (
         Tool.ONNXSIM,

@@ -169,7 +169,7 @@ MISTAKES = {
     "cannot read the size": (TANH, {"inputs": {"x": ("__import__('os')",)}}),
     "'scale'.* pass it in `kwargs`": (Scaled(), X),
     "would be frozen": (Scaled(), {**X, "kwargs": {"scale": torch.ones(1)}}),
-    "`convert_opsets` marker": (TANH, {**X, "export": {"opset_version": 11}}),
+    "to the fixture itself": (TANH, {**X, "export": {"opset_version": 11}}),
     "would check nothing": (TANH, {**X, "examples": 0}),
     "`assume` allows no": (TANH, {**X, "assume": lambda sizes: False}),
     "`make` gives input 'x' the shape": (

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pytest_convert import Input, Status
-from pytest_convert.engine import subject
+from pytest_convert.engine import subjects
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.spec.arguments import FileArguments
 from tests.engine import Lambda
@@ -29,7 +29,7 @@ def judge(request, shared_toolchain, tmp_path):
         torch.onnx.export(Lambda(function), example, path, input_names=list(sample), dynamo=False)
         arguments = FileArguments(samples=[sample])
         job = Job(shared_toolchain, Cell("cell", None, None, "cpu", tmp_path), arguments)
-        with subject.of(job, path) as made:
+        with subjects.of(job, path) as made:
             return made.oracle.expected(made.oracle.signature.example).judge(outputs)
 
     return judge
