@@ -61,7 +61,7 @@ FAULTS = (
         "the export of a variance multiplies by the number of terms, which overflows float16",
         ("mean-and-std", "standardized-audio", "speaker-embedding"),
         dtypes=("float16",),
-        targets=("sequential",),
+        targets=("onnxruntime", "sequential"),
         excess=math.inf,
     ),
     Fault(
