@@ -39,7 +39,8 @@ def test_the_cure_for_a_fault_of_the_corpus(ort, name):
 @pytest.mark.parametrize("convert", [int, float])
 def test_a_size_that_stays_a_tensor_is_not_frozen(ort, convert):
     frozen = ort(Lambda(lambda x: x / convert(x.shape[0])), inputs={"x": ("n",)})
-    assert (frozen.tool, f"{convert.__name__}()" in frozen.message) == (Tool.EXPORTER, True)
+    assert frozen.tool == Tool.EXPORTER
+    assert f"{convert.__name__}()" in frozen.message
     assert ort(Lambda(lambda x: x / x.shape[0]), inputs={"x": ("n",)}).status is Status.PASSED
 
 

@@ -213,7 +213,8 @@ def test_any_marker(project):
         def marked(seed):
             rng = random.Random(seed)
             name, keywords = rng.choice({list(keywords.items())})
-            args, kwargs = ["why"] * (name == "convert_xfail"), {{}}
+            args = ["why"] if name == "convert_xfail" else []
+            kwargs = {{}}
             value = spoilt(rng.choice([11, [11, 13], "cpu", {{"torch": ">2"}}]), rng)
             if rng.random() < 0.4:
                 args = [value]

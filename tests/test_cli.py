@@ -52,7 +52,8 @@ def test_convert_writes_only_what_passed(model, tmp_path):
     manifest = json.loads(saved["manifest.json"])
     assert [given["name"] for given in manifest["inputs"]] == ["x2paddle_ids", "x2paddle_mask"]
     assert manifest["checked"]["ranges"] == {"batch": [1, 4], "seq": [1, 8]}
-    assert ("missing-ops" in manifest["repairs"], manifest["model"] in saved) == (True, True)
+    assert "missing-ops" in manifest["repairs"]
+    assert manifest["model"] in saved
 
     assert main(["convert", model, *DECLARED, "-o", str(output), "--repairs=onnx-api"]) == 1
     assert {path.name: path.read_bytes() for path in output.iterdir()} == saved

@@ -48,7 +48,8 @@ def test_one_percent_in_any_parameter_of_carn_is_caught():
         parameter.data = right * 1.01
         outputs = [oracle.reference.run(each.arrays) for each in expected]
         parameter.data = right
-        missed += [name] * all(e.judge(o).ok for e, o in zip(expected, outputs, strict=True))
+        if all(e.judge(o).ok for e, o in zip(expected, outputs, strict=True)):
+            missed.append(name)
     assert (len(used), missed) == (52, [])
 
 

@@ -51,7 +51,8 @@ def on_gpu(gpu_target, pytestconfig, tmp_path):
 def test_without_a_gpu_the_run_stops_before_any_test(project, no_gpu):
     project.write(GOOD)
     result = project.run("--device", "cuda")
-    assert (result.ret, "collected" in result.stdout.str()) == (pytest.ExitCode.USAGE_ERROR, False)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "collected" not in result.stdout.str()
     result.stderr.fnmatch_lines(
         ["*device cuda does not work here*", "  onnxruntime: *", "  paddle: *"]
     )

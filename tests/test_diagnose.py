@@ -136,7 +136,9 @@ def test_a_reproducer_is_small_and_shows_the_fault_alone(check, tmp_path, name, 
     folder = Path(result.targets[case.target].reproducer)
 
     ops = [node.op_type for node in onnx.load(folder / "model.onnx").graph.node]
-    assert (ops[0], len(ops) < 3) == (op, True)
+    assert ops[0] == op
+    assert len(ops) < 3
     assert "pytest" not in (folder / "reproduce.py").read_text()
     done = subprocess.run([sys.executable, folder / "reproduce.py"], capture_output=True, text=True)
-    assert (done.returncode, "FAULT: got" in done.stderr) == (1, True)
+    assert done.returncode == 1
+    assert "FAULT: got" in done.stderr

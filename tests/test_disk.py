@@ -50,7 +50,8 @@ def test_a_full_scratch_disk_is_no_verdict_and_poisons_no_cache(project, on_smal
 def test_a_full_or_read_only_cache_costs_only_time(project, on_small_disk, trouble):
     project.write(LINEAR.format(widths=[300], marker=""))
     done = on_small_disk(f"{trouble} && pytest --convert-cache=disk && find disk -mindepth 2")
-    assert (done.returncode, "1 passed" in done.stdout) == (0, True)
+    assert done.returncode == 0
+    assert "1 passed" in done.stdout
     assert "disk/conversions/" not in done.stdout
 
 

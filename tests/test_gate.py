@@ -28,10 +28,12 @@ SUITE = """
     def test_passing(convert_roundtrip):
         if flag("skip"): pytest.skip()
         if flag("interrupt"): raise KeyboardInterrupt
-        if not flag("silent"): convert_roundtrip(Model([3] * flag("break")), **X)
+        if not flag("silent"): convert_roundtrip(Model([3] if flag("break") else []), **X)
 
     def test_failing(convert_roundtrip):
-        convert_roundtrip(Model([4] * (not flag("fix")) + [6] * flag("spread")), **X)
+        wrong = [] if flag("fix") else [4]
+        if flag("spread"): wrong.append(6)
+        convert_roundtrip(Model(wrong), **X)
 
     if flag("new"):
         def test_new(convert_roundtrip): convert_roundtrip(Frozen(), **X)
@@ -160,5 +162,6 @@ def test_a_baseline_as_windows_saves_it(gated):
 def test_a_damaged_baseline_is_named_and_left_alone(project, content, message):
     (project.path / "baseline.json").write_text(content)
     result = project.run(GATE, UPDATE)
-    assert (result.ret, message in result.stderr.str()) == (pytest.ExitCode.USAGE_ERROR, True)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
     assert (project.path / "baseline.json").read_text() == content

@@ -35,7 +35,8 @@ def one_node(path, op, inputs=("x",), output="y", **attributes):
 def test_a_tensors_name_stays_text(paddle, tmp_path, name):
     path = one_node(tmp_path / "m.onnx", "Tanh", [name], f"{name}/out")
     outcome = paddle(path, examples=2)
-    assert (outcome.stage, "not safe" in outcome.cause) == (Stage.CONVERT, True)
+    assert outcome.stage == Stage.CONVERT
+    assert "not safe" in outcome.cause
     assert outcome.fixed_by == ("safe-names",)
 
 
@@ -109,4 +110,5 @@ def test_a_run_with_no_network_passes_and_tries_no_connection(project):
     trace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=connect,socketpair", "-o", "calls.txt"]
     subprocess.run([*isolated, *trace, sys.executable, "-m", "pytest"], check=True)
     calls = (project.path / "calls.txt").read_text()
-    assert ("socketpair(" in calls, "AF_INET" in calls) == (True, False)
+    assert "socketpair(" in calls
+    assert "AF_INET" not in calls

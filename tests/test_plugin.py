@@ -36,7 +36,9 @@ def test_a_pass_is_quiet_and_reported(project):
         ]
     )
     report = project.report
-    assert (report["format"], report["seed"], "torch" in report["versions"]) == (1, 7, True)
+    assert report["format"] == 1
+    assert report["seed"] == 7
+    assert "torch" in report["versions"]
     cell = report["cells"][0]
     assert (cell["id"], cell["name"], cell["opset"]) == (
         "test_it.py::test_good[opset9-cpu]",
@@ -225,7 +227,8 @@ def test_a_short_options_value_is_not_taken_for_a_path(project):
 def test_a_bad_option_stops_the_run_before_any_test(project, option, message):
     project.write(GOOD)
     result = project.run(option)
-    assert (result.ret, message in result.stderr.str()) == (pytest.ExitCode.USAGE_ERROR, True)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert message in result.stderr.str()
     assert "collected" not in result.stdout.str()
 
 
@@ -244,15 +247,18 @@ def test_a_bad_marker_is_named(project, marker, message):
         "def test_it(convert_roundtrip, zoo_model): convert_roundtrip(zoo_model)"
     )
     result = project.run(ORT, "-x")
-    assert (result.ret != 0, message in result.stdout.str()) == (True, True)
+    assert result.ret != 0
+    assert message in result.stdout.str()
 
 
 def test_what_was_asked_for_and_never_run_is_an_error(project):
     project.write(GOOD + "@pytest.mark.convert_devices('cuda')\n" + FROZEN)
     result = project.run(ORT, "--convert-sizes=bacth=2")
-    assert (result.ret, "unknown dim 'bacth'" in result.stdout.str()) == (4, True)
+    assert result.ret == 4
+    assert "unknown dim 'bacth'" in result.stdout.str()
     result = project.run(ORT, "--device=cpu", "-k", "frozen")
-    assert (result.ret, "no cell ran on device cpu" in result.stdout.str()) == (4, True)
+    assert result.ret == 4
+    assert "no cell ran on device cpu" in result.stdout.str()
 
 
 def test_a_missing_package_is_said_once_and_onnx_runtime_works_without_it(project):

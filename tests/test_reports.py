@@ -62,7 +62,8 @@ def test_junit_github_and_markdown(reported):
 
     summary = (reported.path / "summary.md").read_text()
     rows = [line for line in summary.splitlines() if line.startswith("|")]
-    assert ([row.replace(r"\|", "").count("|") for row in rows], "<" in summary) == ([3] * 7, False)
+    assert [row.replace(r"\|", "").count("|") for row in rows] == [3] * 7
+    assert "<" not in summary
     assert all(name in html.unescape(summary).replace("\\", "") for name in NAMES[:3])
 
 

@@ -71,7 +71,8 @@ def test_a_bilstm_that_freezes_its_own_state_at_batch_one(ort):
         RepeatedState(), opset=11, inputs={"x": ("batch", "seq", 8)}, example={"batch": 1}
     )
     assert (outcome.stage, outcome.sizes) == (Stage.RUN, {"batch": 2, "seq": 1})
-    assert (outcome.frozen.dims, "len(x)" in outcome.frozen.code) == (("batch",), True)
+    assert outcome.frozen.dims == ("batch",)
+    assert "len(x)" in outcome.frozen.code
 
 
 def test_padding_that_only_pytorch_trims_is_a_difference(ort):

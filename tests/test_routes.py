@@ -71,7 +71,8 @@ def test_an_earlier_dynamo_export_does_not_change_the_next(ort):
 
 def test_an_opset_that_dynamo_cannot_reach_is_said(ort):
     outcome = ort(torch.nn.LayerNorm(768), exporter="dynamo", opset=9, **ROWS)
-    assert (outcome.stage, "cannot reach opset 9" in outcome.cause) == (Stage.EXPORT, True)
+    assert outcome.stage == Stage.EXPORT
+    assert "cannot reach opset 9" in outcome.cause
 
 
 def test_a_torch_without_the_legacy_exporter_uses_dynamo(check, monkeypatch):
@@ -103,7 +104,8 @@ def test_dygraph_says_which_parameters_the_export_folded(check):
     model(torch.randn(4, 1, 2, 2))  # The export would merge fresh statistics with the weights.
     given = {"targets": "paddle-dygraph", "inputs": {"x": ("n", 1, 2, 2)}, "examples": 2}
     outcome = only(check(model, **given))
-    assert (outcome.status, "folded 0.weight" in outcome.notes[0]) == (Status.PASSED, True)
+    assert outcome.status == Status.PASSED
+    assert "folded 0.weight" in outcome.notes[0]
     unfolded = only(check(model, export={"do_constant_folding": False}, **given))
     assert (unfolded.status, unfolded.notes) == (Status.PASSED, ())
 

@@ -49,7 +49,9 @@ def test_a_partial_update_keeps_the_other_cells_of_format_1(project):
 def test_a_report_of_format_1(capsys):
     assert main(["report", str(STORED / "report-1.json"), "--format=html", "--check"]) == 0
     page = capsys.readouterr().out
-    assert ("1 passed" in page, "1 xfailed" in page, page.count("<svg")) == (True, True, 4)
+    assert "1 passed" in page
+    assert "1 xfailed" in page
+    assert page.count("<svg") == 4
 
 
 def test_a_test_with_named_repairs_and_its_baseline_pass_unchanged(project):

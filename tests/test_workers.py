@@ -120,10 +120,8 @@ def test_onnx_runtime_killed_at_any_step_fails_its_own_cell(project, monkeypatch
     project.run(ORT, "--convert-diagnosis=off").assert_outcomes(failed=1, passed=1)
 
     outcome = project.report["cells"][0]["targets"]["onnxruntime"]
-    assert (outcome["stage"], "SIGKILL" in outcome["cause"]) == (
-        step.replace("unload", "run"),
-        True,
-    )
+    assert outcome["stage"] == step.replace("unload", "run")
+    assert "SIGKILL" in outcome["cause"]
     assert survivors(project) == []
 
 
