@@ -77,10 +77,12 @@ def _at_another_batch(signature: Signature, answer: Answer) -> list[Array]:
     """The batch is the dim that is named so, or else the one that leads the first input."""
     space, example, axes = signature.space, signature.example.sizes, signature.tensors[0].axes
     leading = [axes[0].text] if len(axes) > 1 and axes[0].is_dim else []
-    for dim in [*filter(_BATCH.fullmatch, space.dims), *leading][:1]:
-        for change in (space.dims[dim].step, -space.dims[dim].step):
-            sizes = space.nearest({**example, dim: example[dim] + change}, dim)
-            if sizes is not None and sizes[dim] != example[dim]:
-                with contextlib.suppress(Rejected, UsageError):
-                    return answer(Case.at({**example, dim: sizes[dim]}))
+    dim = next(iter([*filter(_BATCH.fullmatch, space.dims), *leading]), None)
+    if dim is None:
+        return []
+    for change in (space.dims[dim].step, -space.dims[dim].step):
+        sizes = space.nearest({**example, dim: example[dim] + change}, dim)
+        if sizes is not None and sizes[dim] != example[dim]:
+            with contextlib.suppress(Rejected, UsageError):
+                return answer(Case.at({**example, dim: sizes[dim]}))
     return []

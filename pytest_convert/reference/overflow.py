@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from pytest_convert.arithmetic import Variant, formats
 from pytest_convert.compare import tolerance
 from pytest_convert.compare.likeness import masked_in_both
+from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError, Suspects
@@ -70,32 +71,31 @@ class Overflows:
         if not values or expected is None:
             return None
         # A float16 module overflows like its graph, and the CPU's own run then shows the harm.
-        cause = self._harm(case, expected.outputs, narrow)
-        cause = cause or self._harm(case, self._oracle.answer(case, self._wide.run), narrow)
+        cause = _harm(expected.judges, expected.outputs, narrow)
+        cause = cause or _harm(expected.judges, self._oracle.answer(case, self._wide.run), narrow)
         if cause is None:
             return None
         cause = f"{self._name(values[0])} overflows float16, whose largest value is 65504. {cause}"
         suspects = Suspects(values=(values[0],))
         return Verdict(Stage.VALUES, cause, math.inf, math.inf, suspects=suspects, overflowed=True)
 
-    def _harm(self, case: Case, wide: Sequence[Array], narrow: Sequence[Array]) -> str | None:
-        expected = self._oracle.expected(case)
-        assert expected is not None
-        for judge, want, got in zip(expected.judges, wide, narrow, strict=False):
-            if want.shape != got.shape:
-                return f"Output {judge.title} then has the shape {got.shape}, and not {want.shape}"
-            if not want.size:
-                continue
-            allowed = tolerance.cap(want, formats.QUANTIZED) if want.dtype.kind == "f" else 0
-            changed = (tolerance.difference(want, got) > allowed) & ~masked_in_both(want, got)
-            if changed.any():
-                return (
-                    f"Output {judge.title} then has {got[changed][0]!s} in place of "
-                    f"{want[changed][0]!s}, and {changed.sum()} of its {want.size} values are wrong"
-                )
-        return None
-
     def _name(self, value: str) -> str:
         nodes = self._graph.model.graph.all_nodes()
         found = next((node for node in nodes if value in (v.name for v in node.outputs)), None)
         return value if found is None else f"{found.op_type} {found.name or value}"
+
+
+def _harm(judges: Sequence[Output], wide: Sequence[Array], narrow: Sequence[Array]) -> str | None:
+    for judge, want, got in zip(judges, wide, narrow, strict=False):
+        if want.shape != got.shape:
+            return f"Output {judge.title} then has the shape {got.shape}, and not {want.shape}"
+        if not want.size:
+            continue
+        allowed = tolerance.cap(want, formats.QUANTIZED) if want.dtype.kind == "f" else 0
+        changed = (tolerance.difference(want, got) > allowed) & ~masked_in_both(want, got)
+        if changed.any():
+            return (
+                f"Output {judge.title} then has {got[changed][0]!s} in place of "
+                f"{want[changed][0]!s}, and {changed.sum()} of its {want.size} values are wrong"
+            )
+    return None

@@ -35,15 +35,17 @@ def _of_values(reference: Reference, signature: Signature) -> phrases.Message | 
             return False
         return True
 
-    for sample in signature.samples[:1]:
-        if sample.sizes.keys() != signature.space.dims.keys():
-            break
-        for name, generated in signature.arrays(Case.at(sample.sizes)).items():
-            if not runs({**sample.arrays, name: generated}):
-                return [
-                    f"It takes the example's values of input {name!r}, and not generated ones: ",
-                    phrases.Phrase("give it bounds or a `make` in `inputs`", "give it a --range"),
-                ]
+    if not signature.samples:
+        return None
+    sample = signature.samples[0]
+    if sample.sizes.keys() != signature.space.dims.keys():
+        return None
+    for name, generated in signature.arrays(Case.at(sample.sizes)).items():
+        if not runs({**sample.arrays, name: generated}):
+            return [
+                f"It takes the example's values of input {name!r}, and not generated ones: ",
+                phrases.Phrase("give it bounds or a `make` in `inputs`", "give it a --range"),
+            ]
     return None
 
 

@@ -15,8 +15,6 @@ from dataclasses import dataclass, replace
 
 from pytest_convert.arithmetic import Variant
 from pytest_convert.arithmetic.evaluation import Evaluation
-from pytest_convert.arithmetic.ranking import Ranking
-from pytest_convert.arithmetic.switches import Switch
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError, UsageError
 from pytest_convert.reference import Rejected, Variants
@@ -112,19 +110,15 @@ class Loop:
     ) -> Evaluation | None:
         """All the steps as one legal evaluation, so that the state carries its noise along."""
         runs: list[Evaluation] = []
-        rankings: list[Ranking] = []
-        switches: list[Switch] = []
 
         def run(arrays: Arrays) -> list[Array]:
             seed = None if variant.seed is None else variant.seed + _SEEDS_OF_A_STEP * len(runs)
-            before = len(rankings)  # A step numbers its rankings from 0.
+            before = sum(len(each.rankings) for each in runs)  # A step numbers its own from 0.
             choices = {n - before: each for n, each in variant.choices.items() if n >= before}
             evaluation = variants.evaluate(arrays, replace(variant, seed=seed, choices=choices))
             if evaluation is None:
                 raise Rejected("it cannot be run that way")
             runs.append(replace(evaluation, outputs=[]))
-            rankings.extend(evaluation.rankings)
-            switches.extend(evaluation.switches)
             return evaluation.outputs
 
         try:
@@ -132,6 +126,8 @@ class Loop:
             outputs = self.answer(case, Step(1, first, run(first)), run, expected)
         except Rejected:
             return None
+        rankings = [ranking for each in runs for ranking in each.rankings]
+        switches = [switch for each in runs for switch in each.switches]
         return Evaluation(outputs, rankings, any(each.overflowed for each in runs), switches)
 
 

@@ -23,7 +23,9 @@ from pytest_convert.core.errors import UsageError, one_line
 
 _DESCRIBE = """
 import importlib.metadata as m, json, site, sys
-folders = site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
+folders = site.getsitepackages()
+if site.ENABLE_USER_SITE:
+    folders.append(site.getusersitepackages())
 print(json.dumps([sys.prefix, folders, sorted(f"{d.name} {d.version}" for d in m.distributions())]))
 """
 _FIND = """
@@ -167,4 +169,6 @@ def _run(*command: str, merged: bool = False, **variables: str) -> str:
     if done.returncode:
         errors = [line for line in done.stderr.splitlines() if line.startswith(("ERROR", "error"))]
         raise CannotInstall(one_line(errors[-1] if errors else done.stderr[-400:]))
-    return done.stdout + done.stderr * merged
+    if merged:
+        return done.stdout + done.stderr
+    return done.stdout
