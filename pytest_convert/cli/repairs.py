@@ -6,6 +6,7 @@ import argparse
 from typing import Any
 
 from pytest_convert.backends import registry
+from pytest_convert.core.text import joined
 
 
 def register(commands: Any) -> None:
@@ -16,7 +17,7 @@ def listing() -> str:
     rows = ["| repair | kind | upstream fault |", "| --- | --- | --- |"]
     targets = registry.installed().values()
     for repair in {r.name: r for target in targets for r in target.repairs.values()}.values():
-        fault = " ".join(filter(None, [repair.fault, repair.cost]))
+        fault = joined(repair.fault, repair.cost)
         rows.append(f"| `{repair.name}` | {repair.kind} | {fault} |")
     return "\n".join(rows)
 

@@ -1,4 +1,4 @@
-"""Users' text, made safe to show."""
+"""Small helpers for text that is shown."""
 
 
 def printable(text: str) -> str:
@@ -6,3 +6,8 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def joined(*words: str | None) -> str:
+    """The words that are given, with spaces between them."""
+    return " ".join(word for word in words if word)

@@ -20,6 +20,7 @@ from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.core.known import KnownFailure, listed
 from pytest_convert.core.phrases import FrontEnd
+from pytest_convert.core.text import joined
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.reference.plain_runtime import PlainRuntime
 from pytest_convert.spec.arguments import Arguments, ModuleArguments
@@ -119,7 +120,7 @@ class Job:
 
     def part(self, name: str | None, arguments: Arguments) -> Job:
         """One of several cells that a call makes, as of a script that exports several files."""
-        whole = " ".join(filter(None, [self.cell.name, name])) or None
+        whole = joined(self.cell.name, name) or None
         cell = replace(self.cell, name=whole, folder=self.scratch().parent)
         return Job(self.toolchain, cell, arguments)
 

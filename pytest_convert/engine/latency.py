@@ -10,6 +10,7 @@ from pytest_convert.backends.session import Session
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Latency, Sizes
+from pytest_convert.core.text import joined
 from pytest_convert.engine.gate.baseline import plain_id
 from pytest_convert.engine.job import Job
 from pytest_convert.engine.subject import Subject
@@ -63,7 +64,7 @@ def _leave_kit(job: Job, session: Session, inputs: Sequence[Timed]) -> None:
     config, target, artifact = job.config, session.target, session.artifact
     assert config.timing_kits is not None
     kit = Kit(
-        cell=" ".join(filter(None, [plain_id(job.cell.id), job.cell.name])),
+        cell=joined(plain_id(job.cell.id), job.cell.name),
         target=target.name,
         is_asked_for=config.latency or config.max_slowdown is not None,
         max_slowdown=config.max_slowdown,

@@ -18,9 +18,7 @@ from pytest_convert.engine.job import Job
 from pytest_convert.engine.subjects import Source
 from pytest_convert.engine.subjects.script import ScriptFile
 from pytest_convert.script.shipped import Left, Shipped
-from pytest_convert.spec.arguments import Arguments, ModuleArguments, ScriptArguments
-
-_BY_OUTPUT = ("atol", "rtol", "compare")
+from pytest_convert.spec.arguments import BY_OUTPUT, Arguments, ModuleArguments, ScriptArguments
 
 
 def check(job: Job, left: Left, baseline: Baseline | None) -> Iterator[Result]:
@@ -84,7 +82,7 @@ def _merged(file: ScriptFile, stated: Arguments, is_alone: bool) -> ModuleArgume
     given["samples"] = [sample for sample in stated.samples if sample.keys() == inputs]
     if stated.carry and not stated.carry.keys() <= inputs:
         given |= {"carry": {}, "steps": None}
-    for name in _BY_OUTPUT:
+    for name in BY_OUTPUT:
         if isinstance(given[name], Mapping):
             given[name] = _only(given[name], file.arguments.output_names)
     return replace(file.arguments, **given)
@@ -95,7 +93,7 @@ def _only(stated: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
 
 
 def _require_all_used(stated: Arguments, merged: Collection[ModuleArguments]) -> None:
-    for name in ("inputs", "dims", "carry", *_BY_OUTPUT):
+    for name in ("inputs", "dims", "carry", *BY_OUTPUT):
         if isinstance(given := getattr(stated, name), Mapping):
             used = dict.fromkeys(key for each in merged for key in getattr(each, name))
             if unused := [key for key in given if key not in used]:

@@ -15,6 +15,7 @@ import pytest
 from pytest_convert.core.errors import ConversionFailure, SetupError, UsageError
 from pytest_convert.core.known import KnownFailure
 from pytest_convert.core.results import Result, Status
+from pytest_convert.core.text import joined
 from pytest_convert.engine import calls
 from pytest_convert.engine.job import Cell, Job
 from pytest_convert.plugin import flags, internals
@@ -100,7 +101,7 @@ class Caller:
         __tracebackhide__ = True
         called, results = self._name(given.get("name")), list[list[Result]]()
         for place in self._places:
-            name = " ".join(filter(None, [called, place.label])) or called
+            name = joined(called, place.label) or called
             results.append([])
             try:
                 for result in self._check(source, arguments(), name, known, place):

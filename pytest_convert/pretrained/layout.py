@@ -14,7 +14,7 @@ from pytest_convert.pretrained import declaration, graphs
 from pytest_convert.pretrained.generation import ENCODED, PAST, positions
 from pytest_convert.reference.module import ModuleReference
 from pytest_convert.spec import Input, binding, values
-from pytest_convert.spec.arguments import ModuleArguments
+from pytest_convert.spec.arguments import BY_OUTPUT, ModuleArguments
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import Tensor, declare
 
@@ -66,10 +66,8 @@ class Layout:
 
 def _prompted(model: Any, arguments: ModuleArguments) -> ModuleArguments:
     """The arguments, as those of a prompt. `inputs` overrides entries."""
-    steps, limit = (
-        arguments.steps or 1,
-        declaration.positions_of(model.config.get_text_config(decoder=True)),
-    )
+    steps = arguments.steps or 1
+    limit = declaration.positions_of(model.config.get_text_config(decoder=True))
     found = declaration.read(model, arguments.dims, with_decoder=False)
     found.inputs.pop("token_type_ids", None)
     longest = min(_LONGEST_PROMPT, found.most.get("seq", _LONGEST_PROMPT))
@@ -88,10 +86,8 @@ def _prompted(model: Any, arguments: ModuleArguments) -> ModuleArguments:
 
 
 def _decoder_only(model: Any, prompted: ModuleArguments, prompts: Signature) -> Layout:
-    decoder, token = (
-        graphs.Decoder(model),
-        torch.zeros((1, 1), dtype=torch.long, device=model.device),
-    )
+    decoder = graphs.Decoder(model)
+    token = torch.zeros((1, 1), dtype=torch.long, device=model.device)
     with torch.no_grad():
         _, *cache = decoder(token, token + 1, token, ())
     if not cache:
@@ -171,7 +167,7 @@ def _ordinary(declared: Any) -> Any:
 
 def _without_named_outputs(arguments: ModuleArguments) -> dict[str, Any]:
     """What is stated of the decoder's `logits` says nothing of the encoder."""
-    stated = {name: getattr(arguments, name) for name in ("atol", "rtol", "compare")}
+    stated = {name: getattr(arguments, name) for name in BY_OUTPUT}
     return {name: None for name, value in stated.items() if isinstance(value, Mapping)}
 
 

@@ -18,6 +18,8 @@ Stated = float | Mapping[str, float] | None
 """An `atol` or `rtol` as the user gives it: one number, or a number for each output."""
 Compare = Criterion | Mapping[str, Criterion] | None
 Transform = Callable[[Path, Path], object]
+BY_OUTPUT = ("atol", "rtol", "compare")
+"""The arguments that may be a dict by output."""
 
 A = TypeVar("A", bound="Arguments")
 
