@@ -20,10 +20,9 @@ from pytest_convert.core.errors import SetupError, require_known
 from pytest_convert.core.known import DEVICES
 from pytest_convert.core.phrases import FrontEnd
 from pytest_convert.core.results import Result, Status
-from pytest_convert.core.text import printable
+from pytest_convert.core.text import joined, printable
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.reports import failures, passes
-from pytest_convert.reports.text import joined
 from pytest_convert.spec.arguments import Arguments
 
 if TYPE_CHECKING:

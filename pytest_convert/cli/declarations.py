@@ -6,7 +6,7 @@ import argparse
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +39,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 @dataclass(frozen=True)
 class Declared:
-    arguments: dict[str, Code] = field(default_factory=dict)
+    arguments: dict[str, Code]
 
     @property
     def values(self) -> dict[str, Any]:
@@ -125,10 +125,8 @@ def _inputs(arguments: argparse.Namespace, files: Sequence[Path] | None) -> dict
         written = tuple(axis.text if axis.dims else axis({}) for axis in axes)
         if name in ranges:
             low, high = ranges[name]
-            value, text = (
-                Input(shape, dtype, low, high),
-                f"Input({written}, {dtype!r}, {low=}, {high=})",
-            )
+            value = Input(shape, dtype, low, high)
+            text = f"Input({written}, {dtype!r}, {low=}, {high=})"
         else:
             value, text = Input.mask(shape, dtype), f"Input.mask({written}, {dtype!r})"
         found[name] = Code(value, text, named_code.ours("Input"))

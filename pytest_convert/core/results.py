@@ -9,19 +9,16 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from enum import Enum
 from pathlib import Path
 from typing import Any
+
+from pytest_convert.core.changes import Change
+from pytest_convert.core.word import Word
 
 Sizes = Mapping[str, int]
 
 
-class _Word(str, Enum):
-    def __str__(self) -> str:
-        return str(self.value)
-
-
-class Stage(_Word):
+class Stage(Word):
     EXPORT = "export"
     CONVERT = "convert"
     LOAD = "load"
@@ -35,7 +32,7 @@ COMPARED = (Stage.SHAPE, Stage.DTYPE, Stage.VALUES)
 """The stages at which a target has given outputs."""
 
 
-class ErrorKind(_Word):
+class ErrorKind(Word):
     """How a tool failed to give outputs."""
 
     RAISED = "raised"
@@ -47,7 +44,7 @@ class ErrorKind(_Word):
     """The converter stopped before it looked at any node."""
 
 
-class Status(_Word):
+class Status(Word):
     PASSED = "passed"
     FAILED = "failed"
     XFAILED = "xfailed"
@@ -59,7 +56,7 @@ UNEXPECTED = (Status.FAILED, Status.XPASSED)
 """The statuses that fail a test."""
 
 
-class Tool(_Word):
+class Tool(Word):
     """The tools that a failure of any target can be blamed on. Each backend names its own."""
 
     EXPORTER = "exporter"
@@ -78,75 +75,6 @@ REWRITERS = (Tool.ONNXSIM, Tool.TRANSFORM, Tool.SCRIPT)
 """The tools that make one graph from another."""
 UPSTREAM = (Tool.EXPORTER, Tool.QUANTIZATION, Tool.FLOAT16, *REWRITERS)
 """The tools whose faults every target inherits."""
-
-
-class ChangeKind(_Word):
-    """How a cell differs from its baseline."""
-
-    BROKE = "broke"
-    WORSE = "worse"
-    ALTERED = "altered"
-    NEW_FAILURE = "new failure"
-    NEEDS_REPAIR = "needs repair"
-    REFERENCE_MOVED = "reference moved"
-    MISSING = "missing"
-    WEAKER = "weaker"
-    HEAVIER = "heavier"
-    FIXED = "fixed"
-    BETTER = "better"
-    MOVED = "moved"
-    NOT_COMPARED = "reference not compared"
-    NEW = "new"
-
-    @property
-    def regression(self) -> bool:
-        """Whether it fails the run."""
-        return self not in (
-            ChangeKind.FIXED,
-            ChangeKind.BETTER,
-            ChangeKind.MOVED,
-            ChangeKind.NOT_COMPARED,
-            ChangeKind.NEW,
-        )
-
-    @property
-    def fails_its_test(self) -> bool:
-        """A weaker check and a heavier graph fail the run, but say nothing of the outputs."""
-        return self.regression and self not in (ChangeKind.WEAKER, ChangeKind.HEAVIER)
-
-
-@dataclass(frozen=True)
-class Change:
-    kind: ChangeKind
-    target: str | None
-    text: str
-
-
-@dataclass(frozen=True)
-class CellChange:
-    """A change, with the id and name of the cell that it is in."""
-
-    id: str
-    name: str | None
-    kind: ChangeKind
-    target: str | None
-    text: str
-
-
-@dataclass(frozen=True)
-class GateSummary:
-    """How a whole run differs from its baseline."""
-
-    versions: Mapping[str, tuple[str | None, str | None]]
-    """The packages whose versions changed, each with the baseline's version and this run's."""
-    changes: tuple[CellChange, ...]
-    regressions: int
-    compared: int
-    """How many of the baseline's cells ran."""
-    not_run: int
-    incomplete: int = 0
-    """How many of the compared cells lack, in the baseline, something that the gate compares."""
-    targets_not_run: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ from typing import Any
 import pytest
 
 from pytest_convert.core import files
-from pytest_convert.core.results import GateSummary, Result
+from pytest_convert.core.changes import GateSummary
+from pytest_convert.core.results import Result
 from pytest_convert.engine.gate.baseline import Baseline, StoredResult, plain_id
 from pytest_convert.engine.gate.summary import Comparison, Scope
 from pytest_convert.plugin import ledger, selection

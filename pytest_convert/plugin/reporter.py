@@ -9,8 +9,9 @@ from typing import Any
 
 import pytest
 
+from pytest_convert.core.changes import GateSummary
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.results import GateSummary, Result, Status
+from pytest_convert.core.results import Result, Status
 from pytest_convert.plugin import ledger
 from pytest_convert.plugin.run import Run
 from pytest_convert.reports import document, github, html, passes, table

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from pytest_convert.core.results import ChangeKind, GateSummary, Status
-from pytest_convert.core.text import printable
-from pytest_convert.reports.text import StyledText, joined
+from pytest_convert.core.changes import ChangeKind, GateSummary
+from pytest_convert.core.results import Status
+from pytest_convert.core.text import joined, printable
+from pytest_convert.reports.text import StyledText
 
 _MOST_NEW_LISTED = 5
 """More new outcomes than this are only counted, so that they do not bury the other changes."""

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from pytest_convert.core import files, typed_json
+from pytest_convert.core.changes import GateSummary
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.results import GateSummary, Interpreter, Outcome, Result, Status
+from pytest_convert.core.results import Interpreter, Outcome, Result, Status
 from pytest_convert.core.typed_json import Damaged, Finite, Whole
 from pytest_convert.reports import destination
 

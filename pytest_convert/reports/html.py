@@ -8,9 +8,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from pytest_convert.core.results import UNEXPECTED, Outcome
+from pytest_convert.core.text import joined
 from pytest_convert.reports import changes, destination, passes, plots, table
 from pytest_convert.reports.document import Report
-from pytest_convert.reports.text import StyledText, joined
+from pytest_convert.reports.text import StyledText
 
 _OPENING = '<!doctype html><html lang="en"><meta charset="utf-8"><title>Conversions</title>'
 """The first line of every page that any release wrote, by which we know a page as ours."""

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from pytest_convert.core.results import Outcome, Placement, Result, Status
-from pytest_convert.core.text import printable
-from pytest_convert.reports.text import joined
+from pytest_convert.core.text import joined, printable
 
 
 def coverage(outcome: Outcome) -> str:

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 from pytest_convert.backends import registry
 from pytest_convert.core.results import Outcome, Result, Status
-from pytest_convert.core.text import printable
+from pytest_convert.core.text import joined, printable
 from pytest_convert.reports.document import Report
-from pytest_convert.reports.text import StyledText, joined
+from pytest_convert.reports.text import StyledText
 
 _WORDS = {Status.PASSED: "pass", Status.XPASSED: "XPASS", Status.SKIPPED: "skip"}
 _GAP = 2

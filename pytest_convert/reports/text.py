@@ -13,8 +13,3 @@ class StyledText:
 
     text: str
     status: Status | None = None
-
-
-def joined(*words: str | None) -> str:
-    """The words that are given, with spaces between them."""
-    return " ".join(word for word in words if word)

@@ -15,8 +15,9 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from pytest_convert.core.changes import ChangeKind, GateSummary
 from pytest_convert.core.errors import UsageError
-from pytest_convert.core.results import ChangeKind, GateSummary, Interpreter
+from pytest_convert.core.results import Interpreter
 from pytest_convert.reports import document
 from pytest_convert.upgrades import overlay
 from pytest_convert.upgrades.timing import Race, Timings

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pytest_convert.core.results import Change, ChangeKind, Outcome, Result, Status
+from pytest_convert.core.changes import Change, ChangeKind
+from pytest_convert.core.results import Outcome, Result, Status
 from pytest_convert.engine.gate import fingerprint
 from pytest_convert.engine.gate.baseline import Baseline, StoredOutcome, StoredResult, plain_id
 from pytest_convert.engine.gate.cost import Cost

@@ -12,15 +12,8 @@ import numpy as np
 
 from pytest_convert.backends.repair import converter_of, select
 from pytest_convert.core import cache
-from pytest_convert.core.results import (
-    Change,
-    ChangeKind,
-    Outcome,
-    Point,
-    Stage,
-    Status,
-    format_sizes,
-)
+from pytest_convert.core.changes import Change, ChangeKind
+from pytest_convert.core.results import Outcome, Point, Stage, Status, format_sizes
 from pytest_convert.engine.diagnose.cures import Repairs
 from pytest_convert.engine.gate import extent, strength
 from pytest_convert.engine.gate.baseline import StoredOutcome

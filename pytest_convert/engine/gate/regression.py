@@ -15,7 +15,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from pytest_convert.core.arrays import Array
-from pytest_convert.core.results import ChangeKind, Stage
+from pytest_convert.core.changes import ChangeKind
+from pytest_convert.core.results import Stage
 from pytest_convert.engine.gate import distance
 from pytest_convert.engine.gate.distance import Distance
 from pytest_convert.engine.gate.extent import (

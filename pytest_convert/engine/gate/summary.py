@@ -6,7 +6,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from pytest_convert.core.results import CellChange, ChangeKind, GateSummary, Result
+from pytest_convert.core.changes import CellChange, ChangeKind, GateSummary
+from pytest_convert.core.results import Result
 from pytest_convert.engine.gate.baseline import Baseline, Key, StoredResult, plain_id
 
 

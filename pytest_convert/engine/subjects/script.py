@@ -155,10 +155,8 @@ def _names_in(graph: Graph, script: binding.Script, given: int) -> list[str]:
             continue
         fitting = [i for i in range(start, len(names)) if _fits(value, script.sample.get(names[i]))]
         # The legacy exporter names an input after its parameter, or else after its position.
-        stem, position = (
-            re.sub(r"\.\d+$", "", value.name or ""),
-            re.fullmatch(r"onnx::\w+_(\d+)", value.name or ""),
-        )
+        stem = re.sub(r"\.\d+$", "", value.name or "")
+        position = re.fullmatch(r"onnx::\w+_(\d+)", value.name or "")
         meant = [i for i in fitting if names[i] == stem or (position and int(position[1]) == i)]
         if len(graph.inputs) == len(names):
             meant = [start]
