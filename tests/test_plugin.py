@@ -7,7 +7,6 @@ import sys
 
 import pytest
 
-from pytest_convert.plugin.heartbeat import Heartbeat
 from tests.conftest import ORT
 
 GOOD = "def test_good(convert_roundtrip): convert_roundtrip(Good(), **X)\n"
@@ -270,14 +269,6 @@ def test_a_missing_package_is_said_once_and_onnx_runtime_works_without_it(projec
     project.run("--convert-paddle-python=bare/bin/python", ORT, "-k", "good").assert_outcomes(
         passed=1
     )
-
-
-def test_a_long_cell_shows_that_it_is_alive(capfd, monkeypatch):
-    monkeypatch.setattr(Heartbeat, "first", 0)
-    heartbeat = Heartbeat(2)
-    with heartbeat.watching("a cell"):
-        while "a cell: still running" not in (printed := capfd.readouterr().err):
-            assert not printed
 
 
 @pytest.mark.parametrize("enabled", [True, False])

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from pytest_convert.backends.artifact import Artifact, Settings
 from pytest_convert.backends.op_record import OpRecord
 from pytest_convert.backends.target import Target
-from pytest_convert.core import naming, stopwatch, typed_json
+from pytest_convert.core import naming, progress, stopwatch, typed_json
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.plain import is_json
 from pytest_convert.core.results import Placement, Stage
@@ -115,7 +115,7 @@ class Session:
         assert self._worker is not None
         if self._inputs is None:
             try:
-                with self._explained(Stage.LOAD):
+                with self._explained(Stage.LOAD), self._waiting("is loading the model"):
                     loaded = self._described(self._worker.receive(Stage.LOAD)[0])
             except BaseException:
                 self.close()
@@ -168,7 +168,6 @@ class Session:
             cause = f"the model wants the inputs {strangers}, which are not among {list(arrays)}"
             raise StageError(Stage.LOAD, cause)
         timeout = self._host.timeout or (timeout or self._host.slow_timeout) + self._first_run
-        self._first_run = 0.0
         self._running = True
         types = self.artifact.input_types
         feeds = [arrays[n].astype(types.get(n, arrays[n].dtype), copy=False) for n in names]
@@ -183,9 +182,15 @@ class Session:
 
     def _receive(self) -> tuple[Any, list[Array]]:
         assert self._worker is not None
-        self._running = False
-        with self._explained(Stage.RUN):
+        doing = "is running"
+        if self._first_run:
+            doing = "is planning its graph and running it for the first time"
+        self._running, self._first_run = False, 0.0
+        with self._explained(Stage.RUN), self._waiting(doing):
             return self._worker.receive(Stage.RUN)
+
+    def _waiting(self, doing: str) -> contextlib.AbstractContextManager[None]:
+        return progress.doing(f"{self.target.title} {doing}")
 
     def run(self, arrays: Arrays, timeout: float | None = None) -> list[Array]:
         self.submit(arrays, timeout)

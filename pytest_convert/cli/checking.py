@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import contextlib
 import functools
-import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +16,7 @@ from pytest_convert.cli import declarations, hooked
 from pytest_convert.core import imports, options
 from pytest_convert.core.config import Config
 from pytest_convert.core.errors import SetupError, require_known
+from pytest_convert.core.heartbeat import Heartbeat
 from pytest_convert.core.known import DEVICES
 from pytest_convert.core.phrases import FrontEnd
 from pytest_convert.core.results import Result, Status
@@ -27,6 +27,8 @@ from pytest_convert.spec.arguments import Arguments
 
 if TYPE_CHECKING:
     from pytest_convert.engine.job import Job
+
+_STANDARD_ERROR = 2
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
@@ -84,22 +86,13 @@ def job_of(toolchain: Toolchain, name: str, device: str, given: Arguments) -> It
             opset=None,
             device=device,
             folder=Path(folder),
-            progress=_progress,
+            heartbeat=Heartbeat(_STANDARD_ERROR, name),
             front_end=FrontEnd.COMMAND,
         )
-        try:
-            yield Job(toolchain, cell, given)
-        finally:
-            _progress("")
-
-
-def _progress(step: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r\033[K{step}", end="", file=sys.stderr, flush=True)
+        yield Job(toolchain, cell, given)
 
 
 def show(result: Result) -> None:
-    _progress("")
     for name, outcome in result.targets.items():
         if outcome.status is Status.PASSED:
             who = joined(result.name and f"{printable(result.name)}:", name)

@@ -11,6 +11,7 @@ import numpy as np
 from pytest_convert.arithmetic import Variant
 from pytest_convert.arithmetic.evaluation import Evaluation
 from pytest_convert.compare.tolerance import difference
+from pytest_convert.core import progress
 from pytest_convert.core.arrays import Array
 
 Evaluate = Callable[[Variant], Evaluation | None]
@@ -101,7 +102,8 @@ class Witness:
             return False
         merges = self.runs % _MERGE_EVERY == _MERGE_EVERY - 1
         variant = replace(self.variant, seed=self.runs, merges=merges, ties="random")
-        evaluation = self._add(self.spreads, variant)
+        with progress.doing(f"measuring noise, run {self.runs + 1} of at most {MOST_RUNS}"):
+            evaluation = self._add(self.spreads, variant)
         if evaluation is None:
             self._failed_runs += 1
         else:
@@ -126,11 +128,18 @@ class Witness:
     @cached_property
     def scouts(self) -> list[Spread]:
         """The spreads of a few runs with far more noise, which bound what other runs can reach."""
+        variants = [
+            replace(self.variant, seed=seed, scout=sign, ties="random")
+            for seed in range(_SCOUT_PAIRS)
+            for sign in (1, -1)
+        ]
+        variants.append(replace(self.variant, seed=0, scout=1, merges=True))
         spreads = self._blank()
-        for seed in range(_SCOUT_PAIRS):
-            for sign in (1, -1):
-                self._add(spreads, replace(self.variant, seed=seed, scout=sign, ties="random"))
-        self._add(spreads, replace(self.variant, seed=0, scout=1, merges=True))
+        for number, variant in enumerate(variants, 1):
+            with progress.doing(
+                f"measuring how far noise can reach, run {number} of {len(variants)}"
+            ):
+                self._add(spreads, variant)
         self._add_other_width(spreads)
         return spreads
 

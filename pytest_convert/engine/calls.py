@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+from pytest_convert.core import progress
 from pytest_convert.core.results import Result
 from pytest_convert.engine import roundtrip
 from pytest_convert.engine.gate.baseline import Baseline
@@ -22,8 +24,9 @@ def check(job: Job, source: object, baseline: Baseline | None = None) -> Iterato
         from pytest_convert.engine import scripts
         from pytest_convert.script import running
 
-        job.cell.progress("running the script")
-        with running.run(source, arguments.argv) as left:
+        with contextlib.ExitStack() as stack:
+            with job.watched(may_print=True), progress.doing("running the script"):
+                left = stack.enter_context(running.run(source, arguments.argv))
             yield from scripts.check(job, left, baseline)
         return
     if isinstance(arguments, ModuleArguments):

@@ -5,9 +5,10 @@ Only the engine sees it. The layers below are handed the parts that they need.
 
 from __future__ import annotations
 
+import contextlib
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +19,7 @@ from pytest_convert.backends.target import Target
 from pytest_convert.core import cache
 from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError, require_known
+from pytest_convert.core.heartbeat import Heartbeat
 from pytest_convert.core.known import KnownFailure, listed
 from pytest_convert.core.phrases import FrontEnd
 from pytest_convert.core.text import joined
@@ -39,7 +41,7 @@ class Cell:
     known: Sequence[KnownFailure] = ()
     command: Sequence[str] = ()
     """What runs this cell again, less the seed and the sizes."""
-    progress: Callable[[str], None] = lambda step: None
+    heartbeat: Heartbeat | None = None
     family: str | None = None
     """Cells of one family have the same model, and differ only in their opset."""
     front_end: FrontEnd = FrontEnd.PYTEST
@@ -117,6 +119,13 @@ class Job:
             for known in cell.known
             if known.applies(self.opset, cell.device, self.exporter, versions)
         ]
+
+    def watched(self, may_print: bool = False) -> contextlib.AbstractContextManager[None]:
+        """Show the progress of a block. `may_print` says that it runs a script of the user's."""
+        heartbeat = self.cell.heartbeat
+        if heartbeat is None:
+            return contextlib.nullcontext()
+        return (replace(heartbeat, is_alone=False) if may_print else heartbeat).beating()
 
     def part(self, name: str | None, arguments: Arguments) -> Job:
         """One of several cells that a call makes, as of a script that exports several files."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from pytest_convert.backends.kit import Kit
 from pytest_convert.backends.session import Session
+from pytest_convert.core import progress
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Latency, Sizes
@@ -31,9 +32,8 @@ def measured(job: Job, subject: Subject, trial: Trial) -> tuple[Latency, ...]:
         _leave_kit(job, trial.session, _inputs(subject))
     if not config.latency or config.timing_kits is not None:
         return ()
-    job.cell.progress(f"timing {trial.session.target.name}")
     try:
-        with trial.session:
+        with trial.session, progress.doing(f"timing {trial.session.target.name}"):
             return tuple(_latency(trial.session, *timed) for timed in _inputs(subject))
     except StageError as error:
         subject.oracle.caveats.append(f"{trial.session.target.name} could not be timed: {error}")

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pytest_convert.backends.artifact import Note, NoteKind
 from pytest_convert.backends.target import Target
 from pytest_convert.compare import likeness
+from pytest_convert.core import progress
 from pytest_convert.core.phrases import worded
 from pytest_convert.core.results import Diagnosis, Outcome, Stage, Status
 from pytest_convert.engine.diagnose.inquiry import Inquiry
@@ -20,6 +21,8 @@ def passed(trial: Trial, subject: Subject) -> Outcome:
     session, verdicts = trial.session, trial.verdicts.values()
     samples = sum(case.sample is not None for case in trial.ran)
     notes = list(_notes(trial))
+    with progress.doing(f"finding how much of its tolerance {session.target.name} used"):
+        margin = None if trial.failed else trial.margin
     return Outcome(
         status=Status.PASSED,
         examples=len(trial.ran) - samples,
@@ -28,7 +31,7 @@ def passed(trial: Trial, subject: Subject) -> Outcome:
         covered=trial.coverage,
         tried=trial.tried,
         max_abs_error=max(verdict.error for verdict in verdicts),
-        tolerance_used=None if trial.failed else trial.margin,
+        tolerance_used=margin,
         tolerance=trial.oracle.method,
         converter=_converter(subject, session.target, session.artifact.repairs),
         repairs=session.artifact.repairs,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from pytest_convert.core import known
+from pytest_convert.core import known, progress
 from pytest_convert.core.results import Outcome, Result, Status
 from pytest_convert.engine import keep, latency, message, outcome, searching, subjects
 from pytest_convert.engine.diagnose import diagnose
@@ -29,7 +29,7 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
         job.target(name).require_installed()
 
     # Work out the inputs, run the reference on the example, and export once.
-    with subjects.of(job, source) as model, contextlib.ExitStack() as sessions:
+    with job.watched(), subjects.of(job, source) as model, contextlib.ExitStack() as sessions:
         keep.require_replaceable(job, model)
         model.oracle.caveats += job.cell.caveats
         course = searching.course(job, model, is_gated=baseline is not None)
@@ -53,7 +53,8 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
             inquiry = Inquiry(job, model, course, target, trials.get(name), failures)
             diagnosis = None
             if not priors[name].is_same(failures[name]) and _is_asked_about(inquiry):
-                diagnosis = diagnose(inquiry, list(outcomes.values()))
+                with progress.doing(f"diagnosing {name}'s failure"):
+                    diagnosis = diagnose(inquiry, list(outcomes.values()))
             outcomes[name] = outcome.failed(inquiry, diagnosis)
 
         # Hold what was found to what the markers and the baseline expect, and hand it over.

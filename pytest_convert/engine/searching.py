@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from pytest_convert.core import files, phrases
+from pytest_convert.core import files, phrases, progress
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.known import listed
 from pytest_convert.engine.job import Job
@@ -23,7 +23,7 @@ def course(job: Job, subject: Subject, is_gated: bool) -> Course:
     # A gate run depends on its baseline alone, so it remembers no failure of the last run.
     folder = None if is_gated else config.cache
     memory = Memory.of(folder, cell.id, cell.name)
-    brief = Brief(config.seed, job.examples, config.sizes, config.draw, memory, cell.progress)
+    brief = Brief(config.seed, job.examples, config.sizes, config.draw, memory)
     graph = subject.graph if isinstance(subject.graph, Graph) else None
     return Course(brief, subject.oracle, graph, subject.original)
 
@@ -40,8 +40,8 @@ def run(
         return trials
 
     for name, ladder in ladders.items():
-        job.cell.progress(f"preparing {name}")
-        ladder.start()
+        with progress.doing(f"preparing {name}"):
+            ladder.start()
     # Side by side first, so that the reference is computed once for all of them.
     course.run(list(replayed().values()))
     for ladder in ladders.values():
@@ -52,7 +52,8 @@ def run(
 
 def require_exercised(job: Job, subject: Subject, course: Course, is_gated: bool) -> None:
     """Refuse a pass that has not exercised the model, unless the test fails anyway."""
-    complaint = course.complaint()
+    with progress.doing("checking that each output responds"):
+        complaint = course.complaint()
     if complaint is None:
         return
     failed = set(job.target_names) - course.passed
@@ -74,14 +75,14 @@ def shrink(
             assert ladder.refusal is not None
             failures[name] = Counterexample.before_any_input(ladder.refusal)
         elif (first := trial.first_failure) is not None:
-            job.cell.progress(f"shrinking {name}'s failure")
             trial.oracle.require_repeatable(first)
             verdict, repairs = trial.verdicts[first], trial.session.artifact.repairs
             if verdict.undecided:
                 failures[name] = Counterexample(first, verdict, repairs=repairs)
             else:
                 known = priors[name].counterexample(trial)
-                failures[name] = known or smallest(trial, course.space, first, course.seed)
+                with progress.doing(f"shrinking {name}'s failure"):
+                    failures[name] = known or smallest(trial, course.space, first, course.seed)
     if failures:
         files.require_room(job.cell.folder)
     course.remember(failure.case for failure in failures.values())

@@ -131,31 +131,30 @@ class Caller:
     ) -> Iterator[Result]:
         item, run = self._item, self._run
         run.require_own_options()
-        with run.heartbeat.watching(item.nodeid) as progress:
-            cell = Cell(
-                id=item.nodeid,
-                name=name,
-                opset=place.opset,
-                device=place.device,
-                folder=Path(tempfile.mkdtemp(dir=self._folder)),
-                exporter=place.exporter,
-                known=[*known, *known_failures(item)],
-                command=self._command(place),
-                progress=progress,
-                family=self._family(place),
-            )
-            job = Job(run.toolchain, cell, arguments)
-            if not job.target_names:
-                reason = f"this call is for {arguments.targets}: select it with --convert-targets"
-                yield self._unjudged(Status.SKIPPED, reason, name, place)
-                return
-            for result in calls.check(job, source, run.baseline):
-                self._ledger.dims.update(result.example)
-                yield result
-                is_ours = isinstance(arguments, ModuleArguments)
-                if is_ours and result.exporter not in (None, job.exporter):
-                    text = "this torch has no legacy exporter, so the dynamo exporter was used"
-                    item.warn(pytest.PytestWarning(text))
+        cell = Cell(
+            id=item.nodeid,
+            name=name,
+            opset=place.opset,
+            device=place.device,
+            folder=Path(tempfile.mkdtemp(dir=self._folder)),
+            exporter=place.exporter,
+            known=[*known, *known_failures(item)],
+            command=self._command(place),
+            heartbeat=run.heartbeat(item),
+            family=self._family(place),
+        )
+        job = Job(run.toolchain, cell, arguments)
+        if not job.target_names:
+            reason = f"this call is for {arguments.targets}: select it with --convert-targets"
+            yield self._unjudged(Status.SKIPPED, reason, name, place)
+            return
+        for result in calls.check(job, source, run.baseline):
+            self._ledger.dims.update(result.example)
+            yield result
+            is_ours = isinstance(arguments, ModuleArguments)
+            if is_ours and result.exporter not in (None, job.exporter):
+                text = "this torch has no legacy exporter, so the dynamo exporter was used"
+                item.warn(pytest.PytestWarning(text))
 
     def _name(self, given: object) -> str | None:
         """Later calls with no name of their own are numbered, so that no cell hides another."""

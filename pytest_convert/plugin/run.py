@@ -17,9 +17,9 @@ from pytest_convert.backends import registry
 from pytest_convert.core import files, imports, options
 from pytest_convert.core.config import Config
 from pytest_convert.core.errors import SetupError, UsageError
+from pytest_convert.core.heartbeat import Heartbeat
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.plugin import flags, internals
-from pytest_convert.plugin.heartbeat import Heartbeat
 from pytest_convert.reports import destination, document, html
 from pytest_convert.spec import zoo
 
@@ -65,7 +65,7 @@ class Run:
         self.opsets = options.OPSETS.read(self._source)
         self.exporters = options.EXPORTER.read(self._source) or ("legacy",)
         self.requested = options.DEVICE.read(self._source)
-        self.heartbeat = Heartbeat(terminal)
+        self._terminal = terminal
         self.without_cuda: list[str] = []
         # Now, so that an interpreter that cannot run stops the run with one message.
         self.toolchain.versions  # noqa: B018
@@ -121,6 +121,16 @@ class Run:
                 f"{path} holds seed {baseline.seed}, which gate runs use: drop --convert-seed"
             )
         return baseline
+
+    def heartbeat(self, item: pytest.Item) -> Heartbeat:
+        """Other xdist workers, a test's own prints and a live log all write to the terminal too."""
+        config = self.config
+        has_live_log = config.pluginmanager.hasplugin("logging") and (
+            config.getini("log_cli") or config.getoption("log_cli_level")
+        )
+        is_captured = config.getoption("capture") in ("fd", "sys")
+        is_alone = is_captured and not has_live_log and not self._shared
+        return Heartbeat(self._terminal, item.nodeid, is_alone)
 
     @property
     def filtered(self) -> bool:

@@ -14,7 +14,7 @@ from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.likeness import Rows
 from pytest_convert.compare.output import Output
 from pytest_convert.compare.verdict import Verdict
-from pytest_convert.core import phrases
+from pytest_convert.core import phrases, progress
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.results import Sizes
@@ -127,7 +127,8 @@ class Oracle:
         """None where the reference rejects unusual values, such as a matrix of zeros, or sizes
         that the test did not ask for."""
         try:
-            arrays, outputs = self.arrays(case), self._run(case)
+            with progress.doing(f"{self.reference.title} is computing the reference"):
+                arrays, outputs = self.arrays(case), self._run(case)
         except Rejected as error:
             if not case.ordinary or self._is_beyond_the_model(case):
                 return None

@@ -15,6 +15,7 @@ from dataclasses import dataclass, replace
 
 from pytest_convert.arithmetic import Variant
 from pytest_convert.arithmetic.evaluation import Evaluation
+from pytest_convert.core import progress
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import StageError, UsageError
 from pytest_convert.reference import Rejected, Variants
@@ -87,7 +88,8 @@ class Loop:
         for number in range(2, case.sizes[STEPS] + 1):
             inputs = self.after(case, step, expected)
             try:
-                step = Step(number, inputs, run(inputs))
+                with progress.doing(f"step {number} of {case.sizes[STEPS]}"):
+                    step = Step(number, inputs, run(inputs))
             except StageError as error:
                 error.cause = f"at step {number}: {error.cause}"
                 raise

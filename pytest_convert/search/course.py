@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_convert.backends.session import Session
@@ -30,7 +30,6 @@ class Brief:
     draw: int | None
     """With `sizes`, what a replay pins."""
     memory: Memory
-    progress: Callable[[str], None]
 
 
 class Course:
@@ -39,7 +38,7 @@ class Course:
     ) -> None:
         """`graph` is what the targets get, and `original` what a simplifier made it from."""
         signature = oracle.signature
-        self._oracle, self._progress, self.seed = oracle, brief.progress, brief.seed
+        self._oracle, self.seed = oracle, brief.seed
         self.space = signature.space.pinned(brief.sizes)
         is_replay = bool(brief.sizes.keys() & self.space.dims.keys()) or brief.draw is not None
         self._memory = Memory(None) if is_replay else brief.memory
@@ -54,7 +53,7 @@ class Course:
             cases = (replace(case, draw=brief.draw) for case in essential)
         self.bounds = [*samples, *essential]
         self._least = len(self.bounds)
-        self._cases: Iterator[Case] = itertools.chain(samples, cases)
+        self._planned = itertools.chain(samples, cases)
         # A replay may well ask for the one input on which an output is empty, or does not move.
         self._response = None if is_replay else Response(oracle, original or graph, brief.seed)
         self.passed: set[str] = set()
@@ -92,11 +91,11 @@ class Course:
                 done = all(trial.failed for trial in trials) and not self._oracle.exercise.vacuous
                 if done and count >= self._least:
                     return
-                self._progress(f"checking input {count + 1}")
                 yield case
 
         live = [trial for trial in trials if not trial.failed]
-        run_cases(self._oracle, live, wanted(itertools.chain(first, self.cases())))
+        cases = [*first, *self.cases]
+        run_cases(self._oracle, live, wanted(cases), total=len(cases))
         self._least = 0
         for trial in trials:
             if not trial.verdicts:
@@ -121,10 +120,9 @@ class Course:
                 trial.record(failing, aside.verdicts[failing])
                 return
 
-    def cases(self) -> Iterator[Case]:
-        """Its inputs, from the first."""
-        self._cases, cases = itertools.tee(self._cases)
-        return cases
+    @functools.cached_property
+    def cases(self) -> list[Case]:
+        return list(self._planned)
 
     def complaint(self) -> Message | None:
         """Why the passes so far mean nothing, if the inputs have not exercised the model."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from pytest_convert.compare.verdict import Verdict
+from pytest_convert.core import progress
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Sizes, Stage
 from pytest_convert.reference.steps import STEPS, at_step
@@ -41,18 +42,25 @@ class Allowance:
 
     def __init__(self, trial: Trial, work: float, fewest: int = 0) -> None:
         self._trial, self._work, self._runs = trial, work, fewest
+        self._whole_work, self._all_runs = work, fewest
 
     @property
     def spent(self) -> bool:
         return self._work <= 0 and self._runs <= 0
 
+    @property
+    def _share_left(self) -> float:
+        return max(0, self._work / max(self._whole_work, 1), self._runs / max(self._all_runs, 1))
+
     def fails(self, case: Case) -> bool:
         if case not in self._trial.verdicts:
             if self.spent:
                 return False
+            with progress.doing(f"{1 - self._share_left:.0%} of its budget spent"):
+                verdict = self._trial.check(case, hasty=True)
             self._work -= work_of(self._trial.oracle, case.sizes)
             self._runs -= 1
-            if self._trial.check(case, hasty=True).hung:
+            if verdict.hung:
                 # Each further hang would cost a whole time limit.
                 self._work = self._runs = 0
             elif not self._trial.session.loaded:

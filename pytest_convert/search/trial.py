@@ -11,6 +11,7 @@ from pytest_convert.backends.session import Session
 from pytest_convert.compare.judge import Comparator
 from pytest_convert.compare.precedent import Precedents
 from pytest_convert.compare.verdict import Verdict
+from pytest_convert.core import progress
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Coverage, Stage
@@ -18,6 +19,7 @@ from pytest_convert.reference.oracle import Oracle
 from pytest_convert.reference.steps import Step
 from pytest_convert.search.tokens import Decoding
 from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import at
 from pytest_convert.spec.values import ordinary_draw
 
 FURTHER_RUNS = 3
@@ -43,6 +45,11 @@ class Trial:
         """An upper bound, since no noise is measured on a heavy input just to report it."""
         self._no_evidence: dict[Case, Verdict] = {}
         self._closest: tuple[float, Comparator, Sequence[Array]] | None = None
+
+    def start(self) -> None:
+        """Begin to load the artifact."""
+        with contextlib.suppress(StageError):  # Its first run starts it again.
+            self.session.start()
 
     def check(self, case: Case, hasty: bool = False) -> Verdict:
         """The verdict on a case, run only if it has not been.
@@ -210,20 +217,25 @@ def _still_undecided(before: Mapping[int, Array], now: Mapping[int, Array]) -> d
 
 
 def run_cases(
-    oracle: Oracle, trials: Sequence[Trial], cases: Iterable[Case], hasty: bool = False
+    oracle: Oracle,
+    trials: Sequence[Trial],
+    cases: Iterable[Case],
+    hasty: bool = False,
+    total: int | None = None,
 ) -> None:
-    """Run each target until it fails.
+    """Run each target until it fails. `total` is how many cases there are at most.
 
     A target gets its next input as soon as it has answered, so it works while its last answer is
     judged and the reference computes.
     """
     for trial in trials:
-        with contextlib.suppress(StageError):  # Its first run starts it again.
-            trial.session.start()
+        trial.start()
     answers: dict[Trial, Callable[[], Answer]] = {}
-    for case, following in itertools.pairwise(itertools.chain(cases, [None])):
-        assert case is not None
-        answers = {trial: answers.get(trial) or trial.submit(case) for trial in trials}
+
+    def check(case: Case, following: Case | None) -> None:
+        for trial in trials:
+            if trial not in answers:
+                answers[trial] = trial.submit(case)
         expected, given = oracle.expected(case), {}
         if following and trials:
             oracle.arrays(following)
@@ -232,7 +244,7 @@ def run_cases(
             if following and not isinstance(given[trial], StageError):
                 answers[trial] = trial.submit(following)
         if expected is None:
-            continue
+            return
         for trial, answer in given.items():
             if (verdict := trial.judge(case, expected, answer, hasty)).undecided:
                 if trial in answers:  # Its next answer is on the way, and is kept.
@@ -242,4 +254,11 @@ def run_cases(
             trial.record(case, verdict)
             if not verdict.ok and trial in answers:
                 trial.session.close()  # It may be hanging on the input that it no longer needs.
-        trials = [trial for trial in trials if trial.verdicts[case].ok]
+
+    pairs = itertools.pairwise(itertools.chain(cases, [None]))
+    for number, (case, following) in enumerate(pairs, 1):
+        assert case is not None
+        which = f"input {number} of {total}" if total else "an input"
+        with progress.doing(f"{which}{at(case.sizes)}"):
+            check(case, following)
+        trials = [trial for trial in trials if trial.verdicts.get(case, Verdict()).ok]

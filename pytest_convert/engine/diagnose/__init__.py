@@ -11,6 +11,7 @@ from dataclasses import fields, replace
 from functools import partial
 from typing import TypeVar
 
+from pytest_convert.core import progress
 from pytest_convert.core.errors import ExportRefused, describe
 from pytest_convert.core.results import REWRITERS, UPSTREAM, Diagnosis, Outcome, Stage, Tool
 from pytest_convert.engine.diagnose import (
@@ -31,7 +32,6 @@ T = TypeVar("T")
 
 def diagnose(inquiry: Inquiry, earlier: Sequence[Outcome]) -> Diagnosis:
     """`earlier` are the outcomes of the cell's other targets so far."""
-    inquiry.job.cell.progress(f"diagnosing {inquiry.target.name}'s failure")
     investigation = _Investigation(inquiry, earlier)
     found = investigation.run()
     return replace(found, clues=(*inquiry.subject.clues, *found.clues, *investigation.clues))
@@ -70,7 +70,8 @@ class _Investigation:
 
     def _ask(self, question: str, answer: Callable[[Inquiry], T]) -> T | None:
         try:
-            return answer(self._inquiry)
+            with progress.doing(f"finding {question}"):
+                return answer(self._inquiry)
         except Exception as error:
             self.clues.append(f"could not find {question}: {describe(error)}")
             return None

@@ -45,7 +45,7 @@ def _rows(inquiry: Inquiry) -> Iterator[Likeness]:
     """Of each float output, on the ordinary inputs of the course."""
     oracle = inquiry.subject.oracle
     rows = dict(zip(oracle.reference.output_names, oracle.rows, strict=False))
-    ordinary = (case for case in inquiry.course.cases() if case.ordinary)
+    ordinary = (case for case in inquiry.course.cases if case.ordinary)
     with inquiry.job.plain.session(inquiry.graph) as session:
         trial = Trial(oracle, session)
         for case in itertools.islice(ordinary, _MOST_INPUTS):

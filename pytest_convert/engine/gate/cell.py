@@ -52,7 +52,7 @@ class Gate:
             return result
         oracle, old = self._subject.oracle, self._entry
         reference, of_reference = self._reference()
-        strength = Strength.of(oracle, self._job.examples, sum(1 for _ in self._course.cases()))
+        strength = Strength.of(oracle, self._job.examples, len(self._course.cases))
         cost = self._cost(oracle.signature.example)
         changes = self._with_cost(of_reference, cost, reference)
         weaker = list(weakenings(old.strength, strength, oracle)) if old and old.strength else []

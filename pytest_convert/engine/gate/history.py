@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import platform
 from collections.abc import Iterable, Sequence
@@ -11,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pytest_convert.backends.repair import converter_of, select
-from pytest_convert.core import cache
+from pytest_convert.core import cache, progress
 from pytest_convert.core.changes import Change, ChangeKind
 from pytest_convert.core.results import Outcome, Point, Stage, Status, format_sizes
 from pytest_convert.engine.diagnose.cures import Repairs
@@ -64,14 +63,19 @@ class History:
         """With the inputs that still pass, and the failure's extent. Only an update needs them."""
         if trial is None or record.failing is None:
             return record
-        self.job.cell.progress(f"recording the extent of {self.target}'s failure")
+        with progress.doing(f"recording the extent of {self.target}'s failure"):
+            return self._with_extent(record, record.failing, outcome, trial)
+
+    def _with_extent(
+        self, record: StoredOutcome, failing: Point, outcome: Outcome, trial: Trial
+    ) -> StoredOutcome:
         passing: list[Case] = []
         # A damaged process passes and fails by chance.
         if not outcome.flaky and not any(verdict.died for verdict in trial.verdicts.values()):
             passing = [case for case in self.course.bounds if trial.check(case, hasty=True).ok]
             passing += [case for case, verdict in trial.verdicts.items() if verdict.ok]
         kept = list(dict.fromkeys(passing))[:_PASSING_KEPT]
-        cases = self._course_and([record.failing])
+        cases = self._course_and([failing])
         return replace(
             record,
             passing=tuple(Point(case.sizes, case.draw, case.sample) for case in kept),
@@ -86,12 +90,12 @@ class History:
     def change_of_extent(self, trial: Trial, same_reference: bool) -> Change | None:
         if self.before is None or self.before.extent is None:
             return None
-        self.job.cell.progress(f"comparing {self.target}'s failure with the baseline")
         recorded = self.before.extent.in_order(self.subject.oracle.reference.output_names)
         dims = self.course.space.dims
         cases = self._course_and(extent.point_of(label, dims) for label in recorded.readings)
         same_setup = recorded.setup is not None and recorded.setup == self._setup(trial)
-        found = Regression(trial, recorded, same_reference, same_setup).find(cases)
+        with progress.doing(f"comparing {self.target}'s failure with the baseline"):
+            found = Regression(trial, recorded, same_reference, same_setup).find(cases)
         return found and Change(found[0], self.target, found[1])
 
     def _setup(self, trial: Trial) -> str | None:
@@ -184,7 +188,7 @@ class History:
         return cache.key(values, stated)[:16]
 
     def _course_and(self, points: Iterable[Point]) -> Iterable[Case]:
-        return dict.fromkeys(itertools.chain(self.course.cases(), self._cases(points)))
+        return dict.fromkeys([*self.course.cases, *self._cases(points)])
 
     def _cases(self, points: Iterable[Point | None]) -> list[Case]:
         """The recorded inputs that the test still declares."""

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pytest_convert import export
-from pytest_convert.core import naming
+from pytest_convert.core import naming, progress
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import SetupError, StageError, UsageError, require_known
 from pytest_convert.core.results import Stage, Tool
@@ -141,9 +141,9 @@ _NOT_YET = StageError(Stage.EXPORT, "it has not been exported yet")
 def exported(job: Job, subject: Subject) -> Subject:
     exporter = subject.exporter
     assert exporter is not None
-    job.cell.progress("exporting")
     try:
-        graph, caught = exporter(subject.example, job.cell.folder / "onnx" / "model.onnx")
+        with progress.doing("exporting"):
+            graph, caught = exporter(subject.example, job.cell.folder / "onnx" / "model.onnx")
     except StageError as error:
         return replace(subject, graph=error)
     return replace(subject, graph=typed_alike(graph, exporter.reference), tracer_warnings=caught)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from pytest_convert.compare.explicit import Explicit
-from pytest_convert.core import nest
+from pytest_convert.core import nest, progress
 from pytest_convert.core.errors import UsageError
 from pytest_convert.dataflow.domain import signature_of
 from pytest_convert.engine.job import Job
@@ -44,7 +44,8 @@ class Oracles:
         if job.arguments.carry:
             inputs = nest.replace(dict(inputs), Tensor, _from_the_first_step)
         declared = replace(job.arguments, examples=job.examples)
-        return signature_of(declared, job.config, inputs, samples, self.reference, file, hints)
+        with progress.doing("working out the inputs"):
+            return signature_of(declared, job.config, inputs, samples, self.reference, file, hints)
 
     def make(self, call: Signature, file: Graph | None = None) -> Oracle:
         """`file` is the graph under test, unless that is just as the plugin exported it."""
@@ -54,7 +55,8 @@ class Oracles:
         family = cell.family and (cell.family, cell.name, cell.device)
         self._watch_state(call)
         shared, loop = job.toolchain.shared_outputs, self._loop(call)
-        return Oracle(reference, call, explicit, generates, shared, family, file, loop)
+        with progress.doing(f"running {reference.title} on the example"):
+            return Oracle(reference, call, explicit, generates, shared, family, file, loop)
 
     def _watch_state(self, call: Signature) -> None:
         if isinstance(self.reference, GraphReference):

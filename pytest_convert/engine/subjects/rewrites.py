@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import onnx_ir as ir
 
+from pytest_convert.core import progress
 from pytest_convert.core.errors import StageError
 from pytest_convert.core.results import Tool
 from pytest_convert.engine.job import Job
@@ -27,12 +28,12 @@ def finished(oracles: Oracles, subject: Subject) -> Iterator[Subject]:
     """The subject after each step that the test asks for, with an oracle that fits its graph."""
     job = oracles.job
     if job.arguments.simplify and isinstance(subject.graph, Graph):
-        job.cell.progress("simplifying")
-        made = simplify(job.toolchain.host, subject.graph, job.scratch().with_suffix(".onnx"))
+        with progress.doing("simplifying"):
+            made = simplify(job.toolchain.host, subject.graph, job.scratch().with_suffix(".onnx"))
         subject = rewritten(job, subject, Tool.ONNXSIM, made)
     if job.arguments.transform and isinstance(subject.graph, Graph):
-        job.cell.progress("transforming")
-        made = transform(job.arguments.transform, subject.graph, job.scratch())
+        with progress.doing("transforming"):
+            made = transform(job.arguments.transform, subject.graph, job.scratch())
         subject = rewritten(job, subject, Tool.TRANSFORM, made)
     graph = subject.graph
     if not isinstance(graph, Graph):
