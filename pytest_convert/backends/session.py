@@ -75,6 +75,8 @@ class Session:
         self.order: list[int] = []
         """Where each of the graph's outputs is among the runtime's, if that names them."""
         self._running = False
+        self._refusal: StageError | None = None
+        """Why it could not be loaded ahead, until its first use is told."""
         self._started = self._first_run = 0.0
 
     def __enter__(self) -> Session:
@@ -91,7 +93,7 @@ class Session:
         """Begin to load, so that several sessions can load at once."""
         if self._running:  # Its answer would be taken for the next input's.
             self.close()
-        if not self.loaded:
+        if not self.loaded and self._refusal is None:
             self._worker, self._inputs = self._launcher.worker(), None
             self._started = time.monotonic()
             self._worker.send(
@@ -109,8 +111,18 @@ class Session:
         """Wait until the model is loaded."""
         self._load()
 
+    def load_ahead(self) -> None:
+        """The same, but a failure is left for the first use to raise."""
+        try:
+            self._load()
+        except StageError as error:
+            self._refusal = error
+
     def _load(self) -> tuple[Worker, list[str]]:
         """The worker, and the names of the inputs that its model wants."""
+        if refusal := self._refusal:
+            self._refusal = None
+            raise refusal
         self.start()
         assert self._worker is not None
         if self._inputs is None:

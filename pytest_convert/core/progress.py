@@ -6,21 +6,19 @@ import contextlib
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-_STEPS: ContextVar[list[str] | None] = ContextVar("steps", default=None)
+_STEPS: ContextVar[list[str]] = ContextVar("steps")
 """The steps that the watched thread is in, the outermost first."""
 
 
 @contextlib.contextmanager
-def doing(step: str) -> Iterator[None]:
-    steps = _STEPS.get()
-    if steps is None:
-        yield
-        return
-    steps.append(step)
+def doing(*more: str) -> Iterator[None]:
+    steps = _STEPS.get([])
+    depth = len(steps)
+    steps += more
     try:
         yield
     finally:
-        steps.pop()
+        del steps[depth:]
 
 
 @contextlib.contextmanager

@@ -12,6 +12,7 @@ from pytest_convert.backends.artifact import Artifact, Note, NoteKind, Settings
 from pytest_convert.backends.repair import Repair, converter_of
 from pytest_convert.backends.session import Session
 from pytest_convert.backends.target import Target
+from pytest_convert.core import progress
 from pytest_convert.core.errors import StageError, UsageError
 from pytest_convert.core.results import Stage
 from pytest_convert.engine.job import Job
@@ -41,6 +42,16 @@ class Ladder:
     def start(self) -> Trial | None:
         self.trial = next(map(self._open, self._rungs), None)
         return self.trial
+
+    @property
+    def needs_the_module(self) -> bool:
+        """Whether starting runs the module, so that the reference cannot run meanwhile."""
+        return not self._target.reads_onnx
+
+    def load(self) -> None:
+        """Start, and wait until the first artifact is loaded."""
+        if trial := self.start():
+            trial.session.load_ahead()
 
     def climb(self) -> None:
         """If no rung passes, the failure that stays is the most repaired graph's own."""
@@ -116,9 +127,12 @@ class Ladder:
             yield self._subject.artifacts[target.name]
         elif not target.reads_onnx:
             try:
-                yield self._traced()
+                with progress.doing(f"tracing and converting for {target.title}"):
+                    artifact = self._traced()
             except StageError as error:
                 self.refusal = error
+            else:
+                yield artifact
         elif isinstance(graph, Graph):
             yield from self._repaired(graph, [target.repairs[name] for name in allowed])
         else:
@@ -139,9 +153,12 @@ class Ladder:
         target = self._target
         fitting = [repair for repair in allowed if repair.applies(graph.model)]
         made: list[Artifact] = []
-        for repairs in self._sets(allowed, fitting):
+        sets = self._sets(allowed, fitting)
+        for number, repairs in enumerate(sets, 1):
+            step = f"converting for {target.title}, attempt {number} of {len(sets)}"
             try:
-                artifact = target.prepare(graph, self._job.scratch(), repairs)
+                with progress.doing(step if target.converts else f"preparing {target.title}"):
+                    artifact = target.prepare(graph, self._job.scratch(), repairs)
             except StageError as error:
                 self.refusal = error
                 continue

@@ -39,7 +39,7 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
         # Convert once for each target, and vary the inputs until it fails or has passed them all.
         targets = {name: job.target(name, model.ranges) for name in job.target_names}
         ladders = {name: Ladder(job, model, course, targets[name], sessions) for name in targets}
-        trials = searching.run(job, course, ladders, priors)
+        trials = searching.run(course, ladders, priors)
         searching.require_exercised(job, model, course, is_gated=baseline is not None)
 
         # Shrink each failure, and find out whose it is.

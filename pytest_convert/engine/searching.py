@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Collection, Mapping
 
 from pytest_convert.core import files, phrases, progress
+from pytest_convert.core.background import Task
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.known import listed
 from pytest_convert.engine.job import Job
@@ -29,7 +31,7 @@ def course(job: Job, subject: Subject, is_gated: bool) -> Course:
 
 
 def run(
-    job: Job, course: Course, ladders: Mapping[str, Ladder], priors: Mapping[str, Prior]
+    course: Course, ladders: Mapping[str, Ladder], priors: Mapping[str, Prior]
 ) -> dict[str, Trial]:
     """Each target that has something to load, run until it fails or has passed everything."""
 
@@ -39,15 +41,29 @@ def run(
             priors[name].replay(trial)
         return trials
 
-    for name, ladder in ladders.items():
-        with progress.doing(f"preparing {name}"):
-            ladder.start()
+    _prepare(course, ladders.values())
     # Side by side first, so that the reference is computed once for all of them.
     course.run(list(replayed().values()))
     for ladder in ladders.values():
         ladder.climb()
         ladder.audit()
     return replayed()
+
+
+def _prepare(course: Course, ladders: Collection[Ladder]) -> None:
+    """Convert and load for every target at once, while the reference works ahead."""
+    with contextlib.ExitStack() as stack:
+        tasks = [
+            stack.enter_context(contextlib.closing(Task(ladder.load)))
+            for ladder in ladders
+            if not ladder.needs_the_module
+        ]
+        for ladder in ladders:
+            if ladder.needs_the_module:
+                ladder.start()
+        course.work_ahead(until=lambda: all(task.done for task in tasks))
+        for task in tasks:
+            task.wait()
 
 
 def require_exercised(job: Job, subject: Subject, course: Course, is_gated: bool) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
@@ -21,7 +22,7 @@ from pytest_convert.core.results import Sizes
 from pytest_convert.graph import Graph
 from pytest_convert.reference import Reference, Rejected, judges, rejection
 from pytest_convert.reference.exercise import Exercise
-from pytest_convert.reference.shared import SharedOutputs
+from pytest_convert.reference.shared import MOST_BYTES, SharedOutputs
 from pytest_convert.reference.steps import STEPS, Loop, RejectedLater, Run, Step
 from pytest_convert.spec.signature import Case, Signature
 from pytest_convert.spec.tensor import at, digest
@@ -51,7 +52,8 @@ class Oracle:
         """
         self.reference, self.generates, self.loop = reference, generates, loop
         self.signature = signature = loop.signature if loop else signature
-        self.arrays = functools.lru_cache(maxsize=2)(loop.first if loop else signature.arrays)
+        self._made_ahead: dict[Case, Arrays] = {}
+        self.arrays = functools.lru_cache(maxsize=2)(self._arrays)
         try:
             arrays = self.arrays(signature.example)
             self.variants = reference.variants()
@@ -123,12 +125,27 @@ class Oracle:
             return first.outputs
         return self.loop.answer(case, first, run, expected.outputs)
 
+    def _arrays(self, case: Case) -> Arrays:
+        if case in self._made_ahead:
+            return self._made_ahead.pop(case)
+        return self.loop.first(case) if self.loop else self.signature.arrays(case)
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a further input and its answer can be kept, if they are computed ahead."""
+        held = sum(x.nbytes for arrays in self._made_ahead.values() for x in arrays.values())
+        return held < MOST_BYTES and not self._shared.is_full
+
+    def compute_ahead(self, case: Case) -> None:
+        with contextlib.suppress(Rejected):  # `expected` meets it again, and says what it means.
+            self._made_ahead[case] = self.arrays(case)
+            self._run(case)
+
     def _expected(self, case: Case) -> Comparator | None:
         """None where the reference rejects unusual values, such as a matrix of zeros, or sizes
         that the test did not ask for."""
         try:
-            with progress.doing(f"{self.reference.title} is computing the reference"):
-                arrays, outputs = self.arrays(case), self._run(case)
+            arrays, outputs = self.arrays(case), self._run(case)
         except Rejected as error:
             if not case.ordinary or self._is_beyond_the_model(case):
                 return None
@@ -174,9 +191,11 @@ class Oracle:
         return self._shared.get("plain", arrays, lambda: self.reference.run(arrays))
 
     def _run(self, case: Case) -> list[Array]:
-        if self.loop is None:
-            return self._first_call(case)
-        return self._shared.get(("plain", case), self.arrays(case), lambda: self._run_anew(case))
+        with progress.doing(f"{self.reference.title} is computing the reference"):
+            if self.loop is None:
+                return self._first_call(case)
+            arrays = self.arrays(case)
+            return self._shared.get(("plain", case), arrays, lambda: self._run_anew(case))
 
     def _run_anew(self, case: Case) -> list[Array]:
         arrays = self.arrays(case)

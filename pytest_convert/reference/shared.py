@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.spec.tensor import digest
 
-_MOST_BYTES = 256 << 20
+MOST_BYTES = 256 << 20
 
 
 class SharedOutputs:
@@ -17,10 +17,13 @@ class SharedOutputs:
         self._model: Hashable = None
         self._outputs: dict[Hashable, list[Array]] = {}
         self._bytes = 0
+        self.is_full = False
+        """Whether it has had to drop some outputs."""
 
     def turn_to(self, model: Hashable) -> None:
         if model != self._model:
             self._model, self._outputs, self._bytes = model, {}, 0
+            self.is_full = False
 
     def get(self, way: Hashable, arrays: Arrays, run: Callable[[], list[Array]]) -> list[Array]:
         """`way` tells apart the ways of running the model, such as in float64."""
@@ -29,7 +32,9 @@ class SharedOutputs:
             return self._outputs[key]
         outputs = run()
         size = sum(output.nbytes for output in outputs)
-        if self._bytes + size <= _MOST_BYTES:
+        if self._bytes + size <= MOST_BYTES:
             self._outputs[key] = outputs
             self._bytes += size
+        else:
+            self.is_full = True
         return outputs

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from pytest_convert.backends.session import Session
+from pytest_convert.core import progress
 from pytest_convert.core.errors import UsageError
 from pytest_convert.core.phrases import Message
 from pytest_convert.core.results import Sizes
@@ -18,6 +19,7 @@ from pytest_convert.search.plan import Plan, work_of
 from pytest_convert.search.response import Response
 from pytest_convert.search.trial import Trial, run_cases
 from pytest_convert.spec.signature import Case
+from pytest_convert.spec.tensor import at
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,14 @@ class Course:
             signature.special_draws(landmarks) if oracle.generates else [],
             has_steps=oracle.loop is not None,
         )
+
+    def work_ahead(self, until: Callable[[], bool]) -> None:
+        """Compute the reference's first answers, as far as there is room to keep them."""
+        for number, case in enumerate(self.cases, 1):
+            if until() or not self._oracle.has_room:
+                return
+            with progress.doing(f"input {number} of {len(self.cases)}{at(case.sizes)}"):
+                self._oracle.compute_ahead(case)
 
     def run(self, trials: Sequence[Trial], first: Iterable[Case] = ()) -> None:
         """Run each target until it fails.

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import subprocess
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -26,13 +27,18 @@ class ForkServer:
     ) -> None:
         self._boot, self._preload, self._environment = boot, preload, environment
         self._process: subprocess.Popen[bytes] | None = None
+        self._lock = threading.RLock()
+        """Targets are prepared side by side, and the server takes one request at a time."""
 
     def twin(self) -> ForkServer:
         return ForkServer(self._boot, self._preload, self._environment)
 
     def start(self) -> None:
-        if self._process is not None and self._process.poll() is None:
-            return
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                self._restart()
+
+    def _restart(self) -> None:
         self.close()
         self._control, theirs = socket.socketpair()
         self._control.settimeout(_IMPORT_TIMEOUT)
@@ -50,10 +56,14 @@ class ForkServer:
 
     def preload(self, modules: Sequence[str]) -> None:
         self.start()
-        with contextlib.suppress(OSError):  # The next fork says that it died.
+        with self._lock, contextlib.suppress(OSError):  # The next fork says that it died.
             wire.send(self._control, {"preload": modules})
 
     def worker(self) -> Worker:
+        with self._lock:
+            return self._fork()
+
+    def _fork(self) -> Worker:
         self.start()
         ours, theirs = socket.socketpair()
         log, python = Log(), self._boot[0]
@@ -77,8 +87,9 @@ class ForkServer:
 
     def stop(self, pid: int) -> int:
         try:
-            wire.send(self._control, {"stop": pid})
-            return int(wire.receive(self._control)[0])
+            with self._lock:
+                wire.send(self._control, {"stop": pid})
+                return int(wire.receive(self._control)[0])
         except (OSError, EOFError):
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)
@@ -109,6 +120,10 @@ class _Fork:
     def within(self, timeout: float) -> Iterator[wire.Channel]:
         self.channel.settimeout(timeout)
         yield self.channel
+
+    def interrupt(self) -> None:
+        with contextlib.suppress(OSError):  # It has just been stopped.
+            self.channel.shutdown(socket.SHUT_RDWR)
 
     def stop(self) -> int:
         self.channel.close()

@@ -6,6 +6,7 @@ import contextlib
 import os
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -28,6 +29,7 @@ class Pool:
         self._made: dict[Hashable, Any] = {}
         self._answers: dict[str, dict[str, str | None]] = {}
         self._cleanups = contextlib.ExitStack()
+        self._lock = threading.RLock()
 
     def python(
         self, python: str, preload: Sequence[str], environment: Mapping[str, str]
@@ -53,9 +55,10 @@ class Pool:
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """What `make` returned the first time that this run gave that key."""
-        if key not in self._made:
-            self._made[key] = make()
-        made: T = self._made[key]
+        with self._lock:
+            if key not in self._made:
+                self._made[key] = make()
+            made: T = self._made[key]
         return made
 
     def folder(self) -> Path:

@@ -33,6 +33,7 @@ class Spawner:
         self._command, self._environment, self._own_folder = command, environment, own_folder
         self._workers: list[Worker] = []
         self._ready: Worker | None = None
+        self._lock = threading.Lock()
 
     def twin(self) -> Spawner:
         return Spawner(self._command, self._environment, self._own_folder)
@@ -45,8 +46,9 @@ class Spawner:
         """Its workers share nothing, so each imports what it needs."""
 
     def worker(self) -> Worker:
-        ready, self._ready = self._ready, None
-        return ready or self._spawn()
+        with self._lock:
+            ready, self._ready = self._ready, None
+            return ready or self._spawn()
 
     def close(self) -> None:
         self._ready = None
@@ -90,7 +92,7 @@ class _Child:
 
         def expire() -> None:
             expired.set()
-            self._kill()
+            self.interrupt()
 
         timer = threading.Timer(timeout, expire)
         timer.daemon = True
@@ -107,14 +109,14 @@ class _Child:
             timer.cancel()
 
     def stop(self) -> int:
-        self._kill()
+        self.interrupt()
         # Closing its input flushes it, which fails if a call was cut short.
         with contextlib.suppress(OSError), self._process:
             pass
         self._folder.cleanup()
         return self._process.wait()
 
-    def _kill(self) -> None:
+    def interrupt(self) -> None:
         if sys.platform == "win32":
             self._process.kill()
             return

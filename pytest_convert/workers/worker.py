@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+from pytest_convert.core import background
 from pytest_convert.core.arrays import Array
 from pytest_convert.core.errors import SetupError, StageError, UsageError, one_line
 from pytest_convert.core.results import ErrorKind, Stage
@@ -31,6 +32,9 @@ class Process(Protocol):
 
     def within(self, timeout: float) -> contextlib.AbstractContextManager[wire.Channel]:
         """Its channel. Waiting on it for longer raises `TimeoutError`."""
+
+    def interrupt(self) -> None:
+        """Make a wait on its channel end. Any thread may call this."""
 
     def stop(self) -> int:
         """End it and whatever it started. Returns its exit code."""
@@ -93,9 +97,10 @@ class Worker:
 
     @contextlib.contextmanager
     def _watching(self, stage: Stage) -> Iterator[wire.Channel]:
+        process = self._process
         try:
-            with self._process.within(self._timeout) as channel:
-                yield channel
+            with background.interruptible(process.interrupt), process.within(self._timeout) as ours:
+                yield ours
         except TimeoutError:
             self.close()
             cause = f"timed out: it hung, or needs more than {self._timeout:.3g} s"
