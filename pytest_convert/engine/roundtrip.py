@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 from dataclasses import replace
 
-from pytest_convert.core import known, progress
+from pytest_convert.core import allocator, known, progress
 from pytest_convert.core.results import Outcome, Result, Status
 from pytest_convert.engine import keep, latency, message, outcome, searching, subjects
 from pytest_convert.engine.diagnose import diagnose
@@ -39,7 +39,8 @@ def checked(job: Job, source: object, baseline: Baseline | None) -> tuple[Result
         # Convert once for each target, and vary the inputs until it fails or has passed them all.
         targets = {name: job.target(name, model.ranges) for name in job.target_names}
         ladders = {name: Ladder(job, model, course, targets[name], sessions) for name in targets}
-        trials = searching.run(course, ladders, priors)
+        with allocator.reusing_memory():
+            trials = searching.run(course, ladders, priors)
         searching.require_exercised(job, model, course, is_gated=baseline is not None)
 
         # Shrink each failure, and find out whose it is.

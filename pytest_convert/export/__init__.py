@@ -20,6 +20,7 @@ from typing import Any
 
 import torch
 
+from pytest_convert.core import allocator
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import SetupError, StageError, UsageError, require_known
 from pytest_convert.core.results import Stage
@@ -97,7 +98,8 @@ class Exporter:
         if self.kind == "dynamo":
             _forget_earlier_exports()
         with self.reference.restoring(thorough=True), exporting() as caught:
-            with self._model_and_args(arrays, watch or contextlib.nullcontext()) as (model, args):
+            given = self._model_and_args(arrays, watch or contextlib.nullcontext())
+            with given as (model, args), allocator.reusing_memory():
                 torch.onnx.export(model, args, str(path), **options)
             graph = self._with_input_names(Graph(path))
             opset = graph.opset
