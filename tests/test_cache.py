@@ -14,6 +14,8 @@ from pytest_convert.backends import conversion as shared
 from pytest_convert.backends.paddle import direct
 from pytest_convert.backends.paddle import x2paddle_conversion as conversion
 from pytest_convert.core.cache import Cache
+from pytest_convert.core.errors import StageError
+from pytest_convert.core.results import ErrorKind
 from pytest_convert.workers import installed
 from tests import faults
 from tests.engine import Lambda
@@ -58,6 +60,55 @@ def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_pat
         change()
         assert (converts(), converts()) == (True, False)
     assert converts(backend_options={"paddle-python": str(other)})
+
+
+@pytest.fixture
+def refused(paddle, tmp_path, monkeypatch):
+    """Checks a model that X2Paddle refuses. Gives the outcome, and how often X2Paddle ran."""
+    calls, convert = [], conversion.convert
+
+    def refused(instead=None, **options):
+        def counted(*args):
+            calls.append(1)
+            if instead:
+                raise instead
+            return convert(*args)
+
+        calls.clear()
+        monkeypatch.setattr(conversion, "convert", counted)
+        options = {"cache": tmp_path / "cache", **options}
+        outcome = paddle(Lambda(torch.tan), options, inputs={"x": ("n", 2)}, examples=2)
+        return outcome, len(calls)
+
+    return refused
+
+
+def test_a_refusal_is_remembered_with_all_that_it_said(refused, monkeypatch):
+    first, runs = refused()
+    assert runs > 0
+    again, runs = refused()
+    assert runs == 0
+    assert again.stage is Stage.CONVERT
+    assert again.node.op == "Tan"
+    for field in ("cause", "kind", "repairs", "node", "tool", "fixed_by"):
+        assert getattr(again, field) == getattr(first, field)
+    monkeypatch.setattr(shared, "_own_code", lambda: "another repair")
+    assert refused()[1] > 0
+
+
+@pytest.mark.parametrize(
+    ("cause", "kind"),
+    [
+        ("the process crashed with SIGKILL", ErrorKind.CRASHED),
+        ("timed out", ErrorKind.TIMED_OUT),
+        ("X2Paddle returned and wrote no model", ErrorKind.GAVE_UP),
+        ("MemoryError: std::bad_alloc", ErrorKind.RAISED),
+        ("PermissionError: [Errno 13] Permission denied", ErrorKind.RAISED),
+    ],
+)
+def test_a_failure_that_may_be_the_machine_s_is_not_remembered(refused, cause, kind):
+    assert refused(StageError(Stage.CONVERT, cause, kind), diagnosis=False)[0].cause == cause
+    assert refused(diagnosis=False)[0].cause == "X2Paddle does not support Tan"
 
 
 def test_an_edit_to_our_converter_or_to_x2paddle_is_seen(tmp_path, monkeypatch):

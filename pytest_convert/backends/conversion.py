@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import functools
 import os
+import re
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,15 +17,16 @@ from pytest_convert.backends import dependencies
 from pytest_convert.backends.artifact import Artifact, Note, NoteKind
 from pytest_convert.backends.host import Host
 from pytest_convert.backends.repair import Repair
-from pytest_convert.core import cache, files
-from pytest_convert.core.errors import StageError, describe
-from pytest_convert.core.results import Stage
+from pytest_convert.core import cache, files, typed_json
+from pytest_convert.core.errors import StageError, Suspects, describe
+from pytest_convert.core.results import ErrorKind, Stage
 from pytest_convert.graph import Graph
 
 _REWRITING_PACKAGES = ("python", "numpy", "onnx", "onnx-ir", "onnxruntime", "protobuf")
 """What the repairs' rewrites run on."""
 _CONVERTING = ("backends", "graph", "workers", "core")
 """This folder, and all that the rules of imports let it use."""
+_SHORTAGE = re.compile(r"memory|alloc|exhausted|unavailable|errno|thread|OSError", re.IGNORECASE)
 
 
 def rewritten(graph: Graph, repairs: Iterable[Repair], path: Path) -> tuple[Graph, list[str]]:
@@ -54,11 +57,18 @@ class Converted:
 
 
 def cached(
-    host: Host, graph: Graph, shaped_by: object, folder: Path, convert: Callable[[], Converted]
+    host: Host,
+    graph: Graph,
+    shaped_by: object,
+    folder: Path,
+    convert: Callable[[], Converted],
+    keeps_refusals: bool = False,
 ) -> Artifact:
     """What `convert` makes in `folder`, or made in an earlier run.
 
-    `shaped_by` is plain data: what decides the result, besides the graph and our own code.
+    `shaped_by` is plain data: what decides the result, besides the graph and our own code. Where
+    it is known to be all of that, as it is not for a converter that may read files of its own, a
+    refusal can be kept too.
     """
     if host.cache is None:
         return convert().artifact
@@ -66,10 +76,18 @@ def cached(
     key = cache.key(graph.digest, shaped_by, _own_code(), here, os.environ.get("PYTHONPATH"))
     store = cache.Cache(host.cache)
     if (saved := store.fetch(key, folder)) is not None:
+        if "refusal" in saved:
+            raise _restored_refusal(saved["refusal"])
         if cache.key(dependencies.state(saved["read"])) == saved["state"]:
             return _restored(saved, folder)
         shutil.rmtree(folder)
-    made = convert()
+    try:
+        made = convert()
+    except StageError as error:
+        if keeps_refusals and _would_recur(error):
+            with tempfile.TemporaryDirectory() as nothing:
+                store.store(key, Path(nothing), {"refusal": _saved_refusal(error)})
+        raise
     if made.read is not None:
         state = cache.key(dependencies.state(made.read))
         store.store(
@@ -100,6 +118,22 @@ def _restored(saved: Mapping[str, Any], folder: Path) -> Artifact:
         input_types=saved["input_types"],
         output_types=dict(saved["output_types"]),
     )
+
+
+def _would_recur(error: StageError) -> bool:
+    """A crash, a hang, a silent failure or a shortage may come from the state of the machine."""
+    return error.kind is ErrorKind.RAISED and not _SHORTAGE.search(error.cause)
+
+
+def _saved_refusal(error: StageError) -> dict[str, Any]:
+    return {"cause": error.cause, "repairs": error.repairs, "suspects": vars(error.suspects)}
+
+
+def _restored_refusal(saved: Mapping[str, Any]) -> StageError:
+    suspects = typed_json.convert(saved["suspects"], Suspects)
+    error = StageError(Stage.CONVERT, saved["cause"], suspects=suspects)
+    error.repairs = tuple(saved["repairs"])
+    return error
 
 
 @functools.cache

@@ -107,7 +107,12 @@ class X2PaddleTarget(Target):
         flags = {name: value for name, value in os.environ.items() if name.startswith("FLAGS_")}
         shaped_by = [self.name, python, versions, flags, choices]
         return conversion.cached(
-            self.host, graph, shaped_by, folder, lambda: conversion.Converted(convert())
+            self.host,
+            graph,
+            shaped_by,
+            folder,
+            lambda: conversion.Converted(convert()),
+            keeps_refusals=True,
         )
 
     @property
