@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -42,7 +42,7 @@ class Cell:
     command: Sequence[str] = ()
     """What runs this cell again, less the seed and the sizes."""
     heartbeat: Heartbeat | None = None
-    family: str | None = None
+    family: Hashable = None
     """Cells of one family have the same model, and differ only in their opset."""
     front_end: FrontEnd = FrontEnd.PYTEST
     caveats: Sequence[str] = ()
