@@ -54,6 +54,8 @@ direct: .venv/ready
 	$(BIN)/pip install -q -c constraints.txt timm  # DETR needs it.
 	$(BIN)/python -m benchmarks.direct
 
+speed: $(JAR)
+
 corpus repairs shipping speed: .venv/ready
 	$(BIN)/python -m benchmarks.$@
 

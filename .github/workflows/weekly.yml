@@ -22,6 +22,7 @@ jobs:
       - uses: actions/checkout@v7
         with:
           persist-credentials: false
+          fetch-depth: 0 # `make speed` times release 0.2.0 too.
       - uses: actions/setup-python@v6
         with:
           # The last one is the default. Paddle-Lite's wheels stop at 3.10.

@@ -1,6 +1,8 @@
 """Whole commands, timed in turns.
 
-python -m benchmarks.speed [scripts] [idle] [failure] [scale] [memory] [files] [reports] [versions]
+python -m benchmarks.speed [PART ...]
+
+The parts are release, scripts, ways, idle, failure, scale, memory, files, reports and versions.
 """
 
 from __future__ import annotations
@@ -12,7 +14,9 @@ from pathlib import Path
 
 from benchmarks.speed.commands import files, reports, versions
 from benchmarks.speed.failures import failure
+from benchmarks.speed.release import release
 from benchmarks.speed.timing import PYTEST, core_seconds, in_turns, measured, seconds
+from benchmarks.speed.ways import ways
 
 SUITE = [*PYTEST, "benchmarks/speed/suite.py", "--convert-examples=25"]
 SCRIPT = [sys.executable, "-m", "benchmarks.speed.script"]
@@ -68,8 +72,9 @@ def memory(folder: Path) -> None:
 
 PARTS = {
     part.__name__: part
-    for part in (scripts, idle, failure, scale, memory, files, reports, versions)
+    for part in (release, scripts, ways, idle, failure, scale, memory, files, reports, versions)
 }
-for part in sys.argv[1:] or PARTS:
-    with tempfile.TemporaryDirectory() as scratch:
-        PARTS[part](Path(scratch))
+if __name__ == "__main__":
+    for part in sys.argv[1:] or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[part](Path(scratch))

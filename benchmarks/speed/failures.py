@@ -12,7 +12,7 @@ from typing import Any
 from unittest import mock
 
 from benchmarks.speed.timing import ROUNDS
-from pytest_convert.backends.paddle import conversion
+from pytest_convert.backends.paddle import direct_conversion, x2paddle_conversion
 from pytest_convert.core.config import Config
 from pytest_convert.engine.toolchain import Toolchain
 
@@ -37,16 +37,21 @@ def timed(
     """A cell's seconds, and those of them spent on conversions that the cache did not have."""
     from tests import engine
 
-    convert, converting = conversion._convert, []
+    converting = []
 
-    def watched(*arguments: Any) -> Any:
-        begun = time.perf_counter()
-        try:
-            return convert(*arguments)
-        finally:
-            converting.append(time.perf_counter() - begun)
+    def watching(module: Any) -> Any:
+        convert = module.convert
 
-    with mock.patch.object(conversion, "_convert", watched):
+        def watched(*arguments: Any) -> Any:
+            begun = time.perf_counter()
+            try:
+                return convert(*arguments)
+            finally:
+                converting.append(time.perf_counter() - begun)
+
+        return mock.patch.object(module, "convert", watched)
+
+    with watching(x2paddle_conversion), watching(direct_conversion):
         begun = time.perf_counter()
         assert engine.check(toolchain, folder, model, id=uuid.uuid4().hex, **given).ok == passes
         return time.perf_counter() - begun, sum(converting)
