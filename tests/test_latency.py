@@ -6,7 +6,7 @@ import pytest
 
 from pytest_convert.cli import main
 from pytest_convert.upgrades import timing
-from tests.manual import blocks
+from tests.manual import block
 from tests.wheels import write_wheel
 
 CLOCKED = "--convert-targets=clocked"
@@ -68,8 +68,7 @@ def test_the_reports_have_the_times_at_the_example_and_at_the_largest_sizes(suit
 
 
 def test_the_manual_s_try_fails_on_a_slowdown(suite, capsys):
-    (command,) = [block for block in blocks("docs/gate.md", "sh") if "slowdown" in block]
-    _, verb, _, *options = command.split()
+    _, verb, _, *options = block("docs/gate.md", "slowdown").text.split()
     assert main([verb, "layers==2", *options, "--", CLOCKED]) == 1
     line = "slower: test_it.py::test_it[opset15-cpu] clocked at batch=6: 1.50 times as long"
     assert line in capsys.readouterr().out
