@@ -8,6 +8,7 @@ import torch
 from pytest_convert import Dim, Input, Stage, Status
 from pytest_convert.backends.session import Session
 from pytest_convert.core.errors import StageError
+from pytest_convert.search import draws
 from pytest_convert.search.plan import BUDGET, Plan
 from pytest_convert.spec.space import Space
 from tests.engine import Lambda
@@ -119,3 +120,15 @@ def test_a_failure_that_does_not_repeat_is_flaky_and_still_fails(ort, monkeypatc
     outcome = ort(torch.nn.Tanh(), inputs={"x": ("n",)})
     assert (outcome.status, outcome.flaky) == (Status.FAILED, True)
     assert "flaky" in outcome.message
+
+
+def test_shrinking_keeps_the_order_of_the_dims():
+    space, seen = Space({name: range(1, 99) for name in "cab"}), []
+
+    def fails(sizes):
+        seen.append(tuple(sizes))
+        return sum(sizes.values()) > 40
+
+    for seed in range(4):
+        draws.shrink(space, dict.fromkeys("cab", 90), fails, seed)
+    assert set(seen) == {("c", "a", "b")}

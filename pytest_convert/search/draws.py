@@ -56,7 +56,9 @@ def shrink(space: Space, failing: Sizes, fails: Callable[[Sizes], bool], seed: i
         # Hypothesis shrinks only what it has drawn itself, so most draws land on the failure.
         last = len(below) - 1
         dims[name] = st.integers(0, 16 * last).map(lambda i, b=below, n=last: b[min(i, n)])  # type: ignore[misc]
-    _find(st.fixed_dictionaries(dims), fails, seed, 40, Phase.generate, Phase.shrink)
+    # Not `fixed_dictionaries`, which shuffles its keys: the dims' order is part of an input's name.
+    drawn = st.tuples(*dims.values()).map(lambda sizes: dict(zip(dims, sizes, strict=True)))
+    _find(drawn, fails, seed, 40, Phase.generate, Phase.shrink)
 
 
 def _find(
