@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from pytest_convert.backends import repair
+from pytest_convert.backends import registry, repair
 from pytest_convert.backends.target import Target
 from pytest_convert.core import phrases
 from pytest_convert.core.results import (
@@ -133,8 +133,8 @@ def _rows(job: Job, result: Result, name: str) -> Iterator[tuple[str, str]]:
         yield "sizes", outcome.pattern
     elif outcome.pattern:
         yield "sizes", f"of those tried, these fail: {outcome.pattern}"
-    if outcome.repairs:
-        yield "applied", ", ".join(outcome.repairs)
+    if applied := [each for each in outcome.repairs if each not in registry.default_repairs()]:
+        yield "applied", ", ".join(applied)
     yield from (("clue", clue) for clue in outcome.clues)
     yield from _cures(job, outcome, name)
     if outcome.reproducer:

@@ -8,6 +8,8 @@ from collections.abc import Iterator, Sequence
 from pytest_convert.core.results import Outcome, Placement, Result, Status
 from pytest_convert.core.text import joined, printable
 
+_LIMITS = {"criterion": "criterion", "explicit": "stated tolerance"}
+
 
 def coverage(outcome: Outcome) -> str:
     """What one pass covered, how close it came to failing, and where it ran."""
@@ -16,7 +18,7 @@ def coverage(outcome: Outcome) -> str:
         spans = ", ".join(f"{dim} {low}-{high}" for dim, (low, high) in ranges.items())
         text += f" at {outcome.covered.sizes} sizes ({spans})"
     text += f", largest error {outcome.max_abs_error:.2g}"
-    limit = "criterion" if outcome.tolerance == "criterion" else f"{outcome.tolerance} tolerance"
+    limit = _LIMITS.get(outcome.tolerance or "", "tolerance")
     text += f", {outcome.tolerance_used:.0%} of the {limit}"
     if outcome.loss is not None:
         text += f"; the worst row has {outcome.loss}"
