@@ -63,11 +63,13 @@ def test_the_key_misses_nothing(converts, shared_toolchain, monkeypatch, tmp_pat
 
 
 @pytest.fixture
-def refused(paddle, tmp_path, monkeypatch):
+def refused(project, monkeypatch):
     """Checks a model that X2Paddle refuses. Gives the outcome, and how often X2Paddle ran."""
     calls, convert = [], conversion.convert
 
-    def refused(instead=None, **options):
+    def refused(
+        *options, instead=None, marker="@pytest.mark.convert_xfail('no Tan', target='paddle')"
+    ):
         def counted(*args):
             calls.append(1)
             if instead:
@@ -76,39 +78,43 @@ def refused(paddle, tmp_path, monkeypatch):
 
         calls.clear()
         monkeypatch.setattr(conversion, "convert", counted)
-        options = {"cache": tmp_path / "cache", **options}
-        outcome = paddle(Lambda(torch.tan), options, inputs={"x": ("n", 2)}, examples=2)
-        return outcome, len(calls)
+        project.write(
+            f"{marker}\ndef test(convert_roundtrip): convert_roundtrip(Unsupported(), **X)"
+        )
+        project.run("--convert-targets=paddle", "--convert-cache=cache", *options)
+        return project.report["cells"][0]["targets"]["paddle"], len(calls)
 
     return refused
 
 
-def test_a_refusal_is_remembered_with_all_that_it_said(refused, monkeypatch):
-    first, runs = refused()
+def test_a_refusal_is_remembered_only_where_it_fails_no_test(refused, monkeypatch):
+    first, runs = refused("--convert-diagnosis=on")
     assert runs > 0
-    again, runs = refused()
+    again, runs = refused("--convert-diagnosis=on")
     assert runs == 0
-    assert again.stage is Stage.CONVERT
-    assert again.node.op == "Tan"
-    for field in ("cause", "kind", "repairs", "node", "tool", "fixed_by"):
-        assert getattr(again, field) == getattr(first, field)
-    monkeypatch.setattr(shared, "_own_code", lambda: "another repair")
-    assert refused()[1] > 0
+    assert again["node"]["op"] == "Tan"
+    for field in ("status", "stage", "cause", "kind", "repairs", "node", "tool", "fixed_by"):
+        assert again[field] == first[field]
+    assert refused("--convert-diagnosis=off", marker="")[1] == 1
+    monkeypatch.setenv("PYTHONWARNINGS", "ignore")
+    assert refused()[1] == 1
 
 
 @pytest.mark.parametrize(
-    ("cause", "kind"),
+    ("cause", "kind", "runs"),
     [
-        ("the process crashed with SIGKILL", ErrorKind.CRASHED),
-        ("timed out", ErrorKind.TIMED_OUT),
-        ("X2Paddle returned and wrote no model", ErrorKind.GAVE_UP),
-        ("MemoryError: std::bad_alloc", ErrorKind.RAISED),
-        ("PermissionError: [Errno 13] Permission denied", ErrorKind.RAISED),
+        ("ValueError: no such op", ErrorKind.RAISED, 0),
+        ("the process crashed with SIGKILL", ErrorKind.CRASHED, 1),
+        ("timed out", ErrorKind.TIMED_OUT, 1),
+        ("X2Paddle returned and wrote no model", ErrorKind.GAVE_UP, 1),
+        ("MemoryError: std::bad_alloc", ErrorKind.RAISED, 1),
+        ("PermissionError: [Errno 13] Permission denied", ErrorKind.RAISED, 1),
     ],
 )
-def test_a_failure_that_may_be_the_machine_s_is_not_remembered(refused, cause, kind):
-    assert refused(StageError(Stage.CONVERT, cause, kind), diagnosis=False)[0].cause == cause
-    assert refused(diagnosis=False)[0].cause == "X2Paddle does not support Tan"
+def test_a_failure_that_may_be_the_machine_s_is_not_remembered(refused, cause, kind, runs):
+    error = StageError(Stage.CONVERT, cause, kind)
+    assert refused(instead=error)[0]["cause"] == cause
+    assert refused(instead=error)[1] == runs
 
 
 def test_an_edit_to_our_converter_or_to_x2paddle_is_seen(tmp_path, monkeypatch):

@@ -66,21 +66,23 @@ def cached(
 ) -> Artifact:
     """What `convert` makes in `folder`, or made in an earlier run.
 
-    `shaped_by` is plain data: what decides the result, besides the graph and our own code. Where
-    it is known to be all of that, as it is not for a converter that may read files of its own, a
-    refusal can be kept too.
+    `shaped_by` is plain data: what decides the result, besides the graph and our own code. No key
+    has all that can break a converter, so `keeps_refusals` is only for one that fails no test.
     """
     if host.cache is None:
         return convert().artifact
     here = host.pool.installed(sys.executable, _REWRITING_PACKAGES)
-    key = cache.key(graph.digest, shaped_by, _own_code(), here, os.environ.get("PYTHONPATH"))
+    variables = {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
+    key = cache.key(graph.digest, shaped_by, _own_code(), here, variables)
     store = cache.Cache(host.cache)
     if (saved := store.fetch(key, folder)) is not None:
         if "refusal" in saved:
-            raise _restored_refusal(saved["refusal"])
-        if cache.key(dependencies.state(saved["read"])) == saved["state"]:
+            if keeps_refusals:
+                raise _restored_refusal(saved["refusal"])
+        elif cache.key(dependencies.state(saved["read"])) == saved["state"]:
             return _restored(saved, folder)
-        shutil.rmtree(folder)
+        else:
+            shutil.rmtree(folder)
     try:
         made = convert()
     except StageError as error:

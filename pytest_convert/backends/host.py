@@ -65,6 +65,8 @@ class Host:
     cache: Path | None = None
     timeout: float | None = None
     gpu: str | None = None
+    expects_refusal: bool = False
+    """Whether a refusal of the usual converter's would not fail the test, and so may be cached."""
 
     @property
     def slow_timeout(self) -> float:

@@ -60,9 +60,13 @@ def select(asked: Asked, catalogue: Mapping[str, Repair]) -> tuple[str, ...]:
     names = _names(asked)
     if names == ["none"]:
         return ()
-    if names == ["auto"]:
+    if is_auto(asked):
         return tuple(catalogue)
     return tuple(name for name, repair in catalogue.items() if name in names or repair.default)
+
+
+def is_auto(asked: Asked) -> bool:
+    return _names(asked) == ["auto"]
 
 
 def converter_of(applied: Iterable[str], catalogue: Mapping[str, Repair]) -> str | None:

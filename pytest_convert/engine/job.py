@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import re
 import tempfile
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -20,8 +20,9 @@ from pytest_convert.core import cache
 from pytest_convert.core.config import Config
 from pytest_convert.core.errors import UsageError, require_known
 from pytest_convert.core.heartbeat import Heartbeat
-from pytest_convert.core.known import KnownFailure, listed
+from pytest_convert.core.known import KnownFailure, expect, listed
 from pytest_convert.core.phrases import FrontEnd
+from pytest_convert.core.results import Outcome, Stage, Status
 from pytest_convert.core.text import joined
 from pytest_convert.engine.toolchain import Toolchain
 from pytest_convert.reference.plain_runtime import PlainRuntime
@@ -42,8 +43,6 @@ class Cell:
     command: Sequence[str] = ()
     """What runs this cell again, less the seed and the sizes."""
     heartbeat: Heartbeat | None = None
-    family: Hashable = None
-    """Cells of one family have the same model, and differ only in their opset."""
     front_end: FrontEnd = FrontEnd.PYTEST
     caveats: Sequence[str] = ()
     """What each of its passes must say."""
@@ -93,14 +92,30 @@ class Job:
 
     def target(self, name: str, ranges: Ranges | None = None) -> Target:
         settings = self.arguments.settings.get(name, {})
-        return self.toolchain.target(name, Deployment(self.cell.device, settings, ranges or {}))
+        host = replace(self.toolchain.host, expects_refusal=self._expects_refusal(name))
+        return self.toolchain.targets[name](
+            host, Deployment(self.cell.device, settings, ranges or {})
+        )
+
+    def _expects_refusal(self, name: str) -> bool:
+        if repair.is_auto(self._asked_repairs):
+            return True
+        return self.expects(name, Stage.CONVERT)
+
+    def expects(self, name: str, stage: Stage | None) -> bool:
+        """Whether a marker expects a target to fail at that stage."""
+        return expect({name: Outcome(stage=stage)}, self.known)[name].status is Status.XFAILED
+
+    @property
+    def _asked_repairs(self) -> repair.Asked:
+        # A known failure is known for the repairs that its test names.
+        if self.config.repairs is None or self.cell.known:
+            return self.arguments.repairs
+        return self.config.repairs
 
     def repairs(self, target: Target) -> tuple[str, ...]:
         """Those of a target's repairs that this cell may use."""
-        # A known failure is known for the repairs that its test names.
-        if self.config.repairs is None or self.cell.known:
-            return repair.select(self.arguments.repairs, target.repairs)
-        return repair.select(self.config.repairs, target.repairs)
+        return repair.select(self._asked_repairs, target.repairs)
 
     @cached_property
     def plain(self) -> PlainRuntime:

@@ -6,7 +6,7 @@ import contextlib
 from dataclasses import replace
 
 from pytest_convert.core import allocator, known, progress
-from pytest_convert.core.results import Outcome, Result, Status
+from pytest_convert.core.results import Outcome, Result
 from pytest_convert.engine import keep, latency, message, outcome, searching, subjects
 from pytest_convert.engine.diagnose import diagnose
 from pytest_convert.engine.diagnose.inquiry import Inquiry
@@ -71,8 +71,7 @@ def _is_asked_about(inquiry: Inquiry) -> bool:
     job, name = inquiry.job, inquiry.target.name
     if job.config.diagnoses_known or job.kept is not None:
         return True
-    failed = {name: Outcome(stage=inquiry.failure.verdict.stage)}
-    return known.expect(failed, job.known)[name].status is not Status.XFAILED
+    return not job.expects(name, inquiry.failure.verdict.stage)
 
 
 def _result(job: Job, model: Subject, outcomes: dict[str, Outcome]) -> Result:

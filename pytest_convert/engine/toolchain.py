@@ -38,8 +38,8 @@ class Toolchain:
         config = self.config
         return Host(self.pool, config.backend_options, config.cache, config.timeout, config.gpu)
 
-    def target(self, name: str, deployment: Deployment | None = None) -> Target:
-        return self.targets[name](self.host, deployment or Deployment())
+    def target(self, name: str) -> Target:
+        return self.targets[name](self.host, Deployment())
 
     @property
     def selected(self) -> list[Target]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,7 +18,7 @@ from pytest_convert.core.results import Result, Status
 from pytest_convert.core.text import joined
 from pytest_convert.engine import calls
 from pytest_convert.engine.job import Cell, Job
-from pytest_convert.plugin import flags, internals
+from pytest_convert.plugin import flags
 from pytest_convert.plugin.cells import Place
 from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
 from pytest_convert.plugin.markers import has_opsets, known_failures
@@ -29,8 +29,6 @@ from pytest_convert.spec.fixture_types import ConvertExports, ConvertOnnx, Conve
 from pytest_convert.spec.zoo import ZooModel
 
 F = TypeVar("F", bound=Callable[..., object])
-_OUR_FIXTURES = "pytest_convert.plugin.fixtures"
-_SHAPE_THE_CALL = {"args", "kwargs", "fix_random", "carry", "steps"}
 _NAMES = pytest.StashKey[list[str | None]]()
 """Those of a test's calls so far, of any fixture."""
 
@@ -78,8 +76,7 @@ class Caller:
             return ModuleArguments.of(own)
 
         if isinstance(model, ZooModel):
-            recipe = None if given.keys() & _SHAPE_THE_CALL else model.recipe
-            return self._call(model.model, arguments, given, model.known_failures, recipe)[-1]
+            return self._call(model.model, arguments, given, model.known_failures)[-1]
         return self._call(model, arguments, given)[-1]
 
     @_shown_as(ConvertOnnx.__call__)
@@ -98,17 +95,15 @@ class Caller:
         arguments: Callable[[], Arguments],
         given: Mapping[str, Any],
         known: Sequence[KnownFailure] = (),
-        recipe: Hashable = None,
     ) -> list[Result]:
         """The results at the first place. It raises once every place has run."""
         __tracebackhide__ = True
         called, results = self._name(given.get("name")), list[list[Result]]()
         for place in self._places:
             name = joined(called, place.label) or called
-            family = self._family(place, recipe)
             results.append([])
             try:
-                for result in self._check(source, arguments(), name, known, place, family):
+                for result in self._check(source, arguments(), name, known, place):
                     results[-1].append(result)
                     self._ledger.results.append(result)
             except UsageError as error:
@@ -132,7 +127,6 @@ class Caller:
         name: str | None,
         known: Sequence[KnownFailure],
         place: Place,
-        family: Hashable,
     ) -> Iterator[Result]:
         item, run = self._item, self._run
         run.require_own_options()
@@ -146,7 +140,6 @@ class Caller:
             known=[*known, *known_failures(item)],
             command=self._command(place),
             heartbeat=run.heartbeat(item),
-            family=family,
         )
         job = Job(run.toolchain, cell, arguments)
         if not job.target_names:
@@ -168,21 +161,6 @@ class Caller:
             name = f"{name or 'call'} {len(self._names) + 1}"
         self._names.append(name)
         return name
-
-    def _family(self, place: Place, recipe: Hashable) -> Hashable:
-        """What one test's cells have in common, if they have the same model at every opset.
-
-        A test or a fixture that can see the opset may build by it. That cannot be so where the
-        model is built here, by a `recipe` that is the same.
-        """
-        asked = internals.fixtures_asked_for(self._item, except_by=_OUR_FIXTURES)
-        if place.opset is None or "convert_opset" in asked:
-            return None
-        before, _, after = self._item.nodeid.rpartition(f"opset{place.opset}-")
-        test = before + after
-        if "request" not in asked:
-            return test
-        return recipe and (test, recipe)
 
     def _command(self, place: Place) -> list[str]:
         config = self._item.config

@@ -41,21 +41,6 @@ def asking_fixture(request: pytest.FixtureRequest) -> str | None:
     return name
 
 
-def fixtures_asked_for(item: pytest.Item, except_by: str) -> set[str]:
-    """The arguments of a test and of its fixtures, less those of the fixtures in one module.
-
-    pytest's own are left out too. It makes one that takes `request` for each parametrized name.
-    """
-    info = item._fixtureinfo  # type: ignore[attr-defined]
-    asked = set(info.argnames)
-    for definitions in info.name2fixturedefs.values():
-        for definition in definitions:
-            module = definition.func.__module__
-            if module != except_by and not module.startswith("_pytest."):
-                asked.update(definition.argnames)
-    return asked
-
-
 def each_parameter_set(metafunc: pytest.Metafunc) -> Iterator[list[pytest.Mark]]:
     """Narrow a test to each of its parameter sets in turn, and yield that set's own marks.
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Protocol
 
 from pytest_convert.arithmetic import Variant
@@ -22,6 +22,9 @@ class Reference(Protocol):
 
     def run(self, arrays: Arrays) -> list[Array]:
         """The outputs. Raises `Rejected`."""
+
+    def identity(self, *more: object) -> Hashable:
+        """With `more`, what it shares with only the very same reference. None if there is none."""
 
     def weights_digest(self) -> str: ...
 

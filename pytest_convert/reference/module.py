@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import os
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -15,13 +15,13 @@ import torch
 from pytest_convert.core import naming, nest
 from pytest_convert.core.arrays import Array, Arrays
 from pytest_convert.core.errors import UsageError, describe
-from pytest_convert.reference import Rejected
+from pytest_convert.reference import Rejected, identity
 from pytest_convert.reference.input_devices import InputDevices
 from pytest_convert.reference.module_variants import ModuleVariants
 from pytest_convert.reference.precision import full_float32
 from pytest_convert.reference.state import Snapshot
 from pytest_convert.spec.binding import Call
-from pytest_convert.spec.tensor import digest, to_array
+from pytest_convert.spec.tensor import Tensor, digest, to_array
 
 _CORES_FOR_TARGETS = 2
 """The targets run meanwhile, and torch's threads spin while they wait for a core."""
@@ -171,6 +171,11 @@ class ModuleReference:
 
     def variants(self) -> ModuleVariants:
         return ModuleVariants(self.model, self.run)
+
+    def identity(self, *more: object) -> Hashable:
+        # How an input's values are drawn is left out, since outputs are kept by those values.
+        call = nest.replace(vars(self.call), Tensor, lambda it: (it.name, it.dtype, it.native))
+        return identity.of(self.model, call, self.compared, self.around, *more)
 
     def weights_digest(self) -> str:
         weights = itertools.chain(self.model.parameters(), self.model.buffers())

@@ -52,6 +52,9 @@ class GraphReference:
                 raise self._cannot_load(error) from None
             raise Rejected(error.cause) from None
 
+    def identity(self, *more: object) -> None:
+        """A file is checked once for each device, so there is nothing to share."""
+
     def weights_digest(self) -> str:
         return self._graph.digest
 

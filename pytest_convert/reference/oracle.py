@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from pytest_convert.arithmetic import Variant, formats
@@ -42,7 +42,6 @@ class Oracle:
         explicit: Explicit,
         generates: bool,
         shared: SharedOutputs,
-        family: Hashable | None = None,
         file: Graph | None = None,
         loop: Loop | None = None,
     ) -> None:
@@ -68,8 +67,8 @@ class Oracle:
         self.overflow: Callable[[Case], Verdict | None] = lambda case: None
         """The failure that a case would have in real float16."""
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
-        # The same test, the same weights and the same answer on the example: the same model.
-        shared.turn_to((family, reference.weights_digest(), digest(answer)) if family else object())
+        # Later steps have inputs that their case alone does not name.
+        shared.turn_to(None if loop else reference.identity(digest(answer)))
         shared.get("plain", arrays, lambda: answer)
         self._shared, self.explicit = shared, explicit
         self._answers = [answer]
@@ -226,12 +225,13 @@ class Oracle:
         except Rejected as error:
             raise self._explained(case, error) from None
         if again and not again.ok:
+            advice = " A `make` must draw from the `rng` that it is given." if self.loop else ""
             raise UsageError(
                 f"{self.reference.title} gives different outputs for the same input{at(case.sizes)}"
                 ", so it cannot be a reference. If it draws random numbers, ",
                 phrases.Phrase("fix_random=True", "--fix-random"),
                 " gives it and the graph the same ones. Or turn off its randomness in eval mode, "
-                f"or pass its noise and state in as inputs.\n  {again.cause}",
+                f"or pass its noise and state in as inputs.{advice}\n  {again.cause}",
             )
 
     def _judge(self, index: int) -> Output:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -43,13 +43,6 @@ class ZooModel:
         if self.weights is not None:
             model.load_state_dict(self.weights)
         return model.to(self.device).eval()
-
-    @property
-    def recipe(self) -> Hashable:
-        """What decides the model and its call. None once it is built, since it may be changed."""
-        if "model" in vars(self):
-            return None
-        return self.build, repr(self.arguments)
 
     def load(self, path: str | os.PathLike[str]) -> ZooModel:
         """This model with a checkpoint's weights. Only tensors are read, never code."""

@@ -69,7 +69,7 @@ class X2PaddleTarget(Target):
             return self._prepare_directly(graph, folder, (*dict.fromkeys([*fitting, DIRECT.name]),))
         with_shim = ONNX_API.name in repairs
         convert = partial(x2paddle_conversion.convert, self, graph, folder, with_shim)
-        return self._cached(graph, folder, with_shim, convert)
+        return self._cached(graph, folder, with_shim, convert, self.host.expects_refusal)
 
     def _prepare_directly(self, graph: Graph, folder: Path, applied: tuple[str, ...]) -> Artifact:
         from pytest_convert.backends.paddle import direct_conversion
@@ -98,7 +98,12 @@ class X2PaddleTarget(Target):
         return replace(artifact, repairs=applied)
 
     def _cached(
-        self, graph: Graph, folder: Path, choices: object, convert: Callable[[], Artifact]
+        self,
+        graph: Graph,
+        folder: Path,
+        choices: object,
+        convert: Callable[[], Artifact],
+        keeps_refusals: bool = False,
     ) -> Artifact:
         from pytest_convert.backends import conversion
 
@@ -112,7 +117,7 @@ class X2PaddleTarget(Target):
             shaped_by,
             folder,
             lambda: conversion.Converted(convert()),
-            keeps_refusals=True,
+            keeps_refusals,
         )
 
     @property

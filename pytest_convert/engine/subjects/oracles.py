@@ -51,12 +51,11 @@ class Oracles:
         """`file` is the graph under test, unless that is just as the plugin exported it."""
         job, reference, arguments = self.job, self.reference, self.job.arguments
         explicit = Explicit(arguments.atol, arguments.rtol, arguments.compare)
-        cell, generates = job.cell, job.examples != 0
-        family = cell.family and (cell.family, cell.name, cell.device)
+        generates = job.examples != 0
         self._watch_state(call)
         shared, loop = job.toolchain.shared_outputs, self._loop(call)
         with progress.doing(f"running {reference.title} on the example"):
-            return Oracle(reference, call, explicit, generates, shared, family, file, loop)
+            return Oracle(reference, call, explicit, generates, shared, file, loop)
 
     def _watch_state(self, call: Signature) -> None:
         if isinstance(self.reference, GraphReference):
