@@ -16,7 +16,7 @@ from pytest_convert.core import progress
 
 _GLANCE = 0.2
 """The seconds between two looks at what a task is doing."""
-_PATIENCE = 5.0
+_PATIENCE = 2.0
 """The seconds that a cancelled task gets to end. One that is in no call cannot be hurried."""
 
 
