@@ -92,10 +92,8 @@ class Job:
 
     def target(self, name: str, ranges: Ranges | None = None) -> Target:
         settings = self.arguments.settings.get(name, {})
-        host = replace(self.toolchain.host, expects_refusal=self._expects_refusal(name))
-        return self.toolchain.targets[name](
-            host, Deployment(self.cell.device, settings, ranges or {})
-        )
+        deployment = Deployment(self.cell.device, settings, ranges or {})
+        return self.toolchain.target(name, deployment, self._expects_refusal(name))
 
     def _expects_refusal(self, name: str) -> bool:
         if repair.is_auto(self._asked_repairs):

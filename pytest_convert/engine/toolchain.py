@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -38,8 +39,11 @@ class Toolchain:
         config = self.config
         return Host(self.pool, config.backend_options, config.cache, config.timeout, config.gpu)
 
-    def target(self, name: str) -> Target:
-        return self.targets[name](self.host, Deployment())
+    def target(
+        self, name: str, deployment: Deployment | None = None, expects_refusal: bool = False
+    ) -> Target:
+        host = replace(self.host, expects_refusal=expects_refusal)
+        return self.targets[name](host, deployment or Deployment())
 
     @property
     def selected(self) -> list[Target]:
