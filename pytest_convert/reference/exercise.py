@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import zlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -26,6 +27,8 @@ class Exercise:
         self._title, self._names, self._judges = title, names, judges
         self._glimpses: dict[tuple[Case, int], Array] = {}
         """Some values of each float output, to tell a response from rounding."""
+        self._barely_differ = functools.cache(self._is_close)
+        """A search asks again about every earlier pair after each new input."""
         self._shown: set[int] = set()
         self.answers: dict[Case, list[Hashable | None]] = {}
         """A checksum of each output. None where unusual values made it overflow."""
@@ -54,6 +57,8 @@ class Exercise:
                 fill = output.flat[0]
                 self._fills[index].add(float(fill) if (output == fill).all() else None)
             answer.append(_checksum(output) if case.ordinary or not missing.any() else None)
+        if self.answers.get(case, answer) != answer:  # Its `make` draws other values each time.
+            self._barely_differ.cache_clear()
         self.answers[case] = answer
 
     def movers(self, index: int, cases: Iterable[Case]) -> tuple[Case, Case] | None:
@@ -68,7 +73,7 @@ class Exercise:
                     return first, case
         return None
 
-    def _barely_differ(self, index: int, *cases: Case) -> bool:
+    def _is_close(self, index: int, *cases: Case) -> bool:
         """Whether a target that gave one answer for the other could well pass."""
         first, second = (self._glimpses.get((case, index)) for case in cases)
         if first is None or second is None or first.shape != second.shape:
