@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -97,4 +98,11 @@ def starting_values(signature: Signature) -> dict[str, Tensor]:
 
 def filled(tensor: Tensor, values: Any) -> Tensor:
     """The input with `values`, repeated as often as its shape needs."""
-    return replace(tensor, make=lambda rng, sizes, _: np.resize(values, tensor.shape(sizes)))
+    flat = np.ravel(values)
+
+    def make(rng: object, sizes: Sizes, earlier: object) -> Any:
+        shape = tensor.shape(sizes)
+        # `resize` copies piece by piece, which takes seconds where the pieces are tiny.
+        return np.resize(np.tile(flat, math.prod(shape) // max(flat.size, 1) + 1), shape)
+
+    return replace(tensor, make=make)
