@@ -46,11 +46,6 @@ class Trial:
         self._no_evidence: dict[Case, Verdict] = {}
         self._closest: tuple[float, Comparator, Sequence[Array]] | None = None
 
-    def start(self) -> None:
-        """Begin to load the artifact."""
-        with contextlib.suppress(StageError):  # Its first run starts it again.
-            self.session.start()
-
     def check(self, case: Case, hasty: bool = False) -> Verdict:
         """The verdict on a case, run only if it has not been.
 
@@ -229,7 +224,8 @@ def run_cases(
     judged and the reference computes.
     """
     for trial in trials:
-        trial.start()
+        with contextlib.suppress(StageError):  # Its first run starts it again.
+            trial.session.start()
     answers: dict[Trial, Callable[[], Answer]] = {}
 
     def check(case: Case, following: Case | None) -> None:
