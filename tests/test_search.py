@@ -49,7 +49,8 @@ def test_examples_are_all_at_different_sizes(count):
 
 def test_examples_get_new_values_where_sizes_run_out():
     cases = planned(1, Space({"n": range(1, 4)}), {"n": 2}, examples=10)
-    assert (len(set(cases)), len({case.point for case in cases})) == (10, 3)
+    assert len(set(cases)) == 10
+    assert len({case.point for case in cases}) == 3
 
 
 def test_steps_and_assumptions_hold_for_every_input(ort):

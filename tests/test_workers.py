@@ -86,7 +86,8 @@ def survivors(project):
         found = []
         for path in Path("/proc").glob("[0-9]*/environ"):
             try:
-                found += [path.parent.name] * (mark in path.read_bytes())
+                if mark in path.read_bytes():
+                    found.append(path.parent.name)
             except OSError:
                 continue
         if not found:
@@ -105,7 +106,7 @@ def survivors(project):
 )
 def test_a_broken_tool_fails_its_own_cell(project, monkeypatch, stage, action):
     sabotage(project, monkeypatch, stage, ACTIONS[action][0])
-    limit = ["--convert-timeout=8"] * (action == "hang")
+    limit = ["--convert-timeout=8"] if action == "hang" else []
     project.run("--convert-diagnosis=off", *limit).assert_outcomes(failed=1, passed=1)
 
     targets = project.report["cells"][0]["targets"]
