@@ -22,7 +22,7 @@ zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
 
 test: .venv/ready $(JAR)
-	CLASSPATH=$(JAR) $(BIN)/pytest tests -n 2 --dist worksteal $(ARGS)
+	CLASSPATH=$(JAR) $(BIN)/pytest tests -n 2 --dist worksteal --convert-seed=0 $(ARGS)
 	$(BIN)/pytest models_zoo -n 2 --dist worksteal --opsets 9,11 $(ARGS)
 
 lint: .venv/ready
@@ -43,6 +43,7 @@ opsets: .venv/ready
 seeds: .venv/ready
 	$(BIN)/python -m benchmarks.corpus --seeds 20
 	$(BIN)/python -m benchmarks.steady 30
+	$(BIN)/pytest tests/verdicts -n 2 --dist worksteal
 
 verdicts: .venv/ready
 	$(BIN)/python -m benchmarks.verdicts --jobs 2

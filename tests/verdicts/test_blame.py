@@ -79,7 +79,8 @@ def test_a_failure_on_unusual_values_says_which(convert_roundtrip):
 def test_a_quantized_file_is_meant_to_differ_from_its_source(convert_onnx, tmp_path):
     from onnxruntime.quantization import quantize_dynamic
 
-    model = nn.Sequential(nn.Linear(8, 8), nn.ReLU(), nn.Linear(8, 2))
+    # A row of few values can come close to zero, and then no criterion holds for it.
+    model = nn.Sequential(nn.Linear(8, 32), nn.ReLU(), nn.Linear(32, 32))
     quantize_dynamic(export(model, torch.randn(2, 8), tmp_path / "m.onnx"), tmp_path / "q.onnx")
     with failure() as found:
         convert_onnx(tmp_path / "q.onnx", reference=model, **ORT)
