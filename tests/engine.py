@@ -39,7 +39,7 @@ def check(
     """`source` is a module or the path of an ONNX file. Of several cells, the one that tells."""
     is_file = isinstance(source, Path)
     scratch = Path(tempfile.mkdtemp(dir=folder))
-    cell = Cell(id, None, None if is_file else opset, device, scratch, exporter)
+    cell = Cell(id, None, None if is_file else opset, device, scratch, exporter, series=id)
     arguments = (FileArguments if is_file else ModuleArguments).of(given)
     results = list(calls.check(Job(toolchain, cell, arguments), source, baseline))
     return next((result for result in results if not result.ok), results[-1])

@@ -1,8 +1,9 @@
-"""A reference is computed once for all the cells that have the very same model, and no others."""
+"""A reference is computed once for the cells of a test that have the same model, and no others."""
 
 import argparse
 import functools
 import os
+import textwrap
 import types
 
 import numpy as np
@@ -99,7 +100,7 @@ def test_a_scripted_model_cannot_be_known_again():
     assert identity.of(torch.jit.trace(nn.Tanh(), torch.ones(1))) is None
 
 
-def test_a_further_opset_or_test_does_not_run_the_model_again(project, monkeypatch):
+def test_a_further_opset_does_not_run_the_model_again(project, monkeypatch):
     rows, run = [], ModuleReference.run
 
     def counted(self, arrays, *watch):
@@ -116,7 +117,7 @@ def test_a_further_opset_or_test_does_not_run_the_model_again(project, monkeypat
     alone = rows.count(6)
     rows.clear()
     project.run(ORT, "--convert-seed=0", "--opsets=11,13").assert_outcomes(passed=4)
-    assert rows.count(6) == alone > 0
+    assert rows.count(6) == 2 * alone > 0
 
 
 @pytest.mark.parametrize("limits", [[100, 5], [5, 100]])
@@ -136,6 +137,35 @@ def test_a_model_that_differs_only_at_other_sizes_gets_its_own_reference(project
     project.run(ORT, "--opsets=11,13", "--convert-diagnosis=off")
     stages = [cell["targets"]["onnxruntime"]["stage"] for cell in project.report["cells"]]
     assert stages == [{100: None, 5: "values"}[limit] for limit in limits]
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "def test_a(convert_roundtrip): check(convert_roundtrip, 100)\n"
+        "def test_b(convert_roundtrip): check(convert_roundtrip, 5)",
+        "@pytest.mark.parametrize('limit', [100, 5])\n"
+        "def test(convert_roundtrip, limit): check(convert_roundtrip, limit)",
+        "def test(convert_roundtrip): check(convert_roundtrip, 100); check(convert_roundtrip, 5)",
+    ],
+    ids=["two tests", "two parameters", "two calls"],
+)
+def test_models_that_differ_only_outside_python_get_their_own_references(project, tests):
+    reads_a_file = """
+        class Branches(torch.nn.Module):
+            def forward(self, x):
+                with open("limit") as file:
+                    return x * (2 if len(x) > int(file.read()) else 1)
+
+        def check(convert_roundtrip, limit):
+            with open("limit", "w") as file:
+                file.write(str(limit))
+            convert_roundtrip(Branches(), **X)
+    """
+    project.write(textwrap.dedent(reads_a_file) + tests)
+    project.run(ORT, "--opsets=11,13", "--convert-diagnosis=off")
+    stages = [cell["targets"]["onnxruntime"]["stage"] for cell in project.report["cells"]]
+    assert (stages.count(None), stages.count("values")) == (2, 2)
 
 
 def test_other_models_make_room_for_the_present_one(monkeypatch):

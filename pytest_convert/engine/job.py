@@ -46,6 +46,8 @@ class Cell:
     front_end: FrontEnd = FrontEnd.PYTEST
     caveats: Sequence[str] = ()
     """What each of its passes must say."""
+    series: str | None = None
+    """Names the cells that make the same call at other opsets or devices, if there are any."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +145,8 @@ class Job:
     def part(self, name: str | None, arguments: Arguments) -> Job:
         """One of several cells that a call makes, as of a script that exports several files."""
         whole = joined(self.cell.name, name) or None
-        cell = replace(self.cell, name=whole, folder=self.scratch().parent)
+        series = self.cell.series and joined(self.cell.series, name)
+        cell = replace(self.cell, name=whole, folder=self.scratch().parent, series=series)
         return Job(self.toolchain, cell, arguments)
 
     def scratch(self) -> Path:

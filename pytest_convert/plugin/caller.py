@@ -18,7 +18,7 @@ from pytest_convert.core.results import Result, Status
 from pytest_convert.core.text import joined
 from pytest_convert.engine import calls
 from pytest_convert.engine.job import Cell, Job
-from pytest_convert.plugin import flags
+from pytest_convert.plugin import flags, series
 from pytest_convert.plugin.cells import Place
 from pytest_convert.plugin.ledger import LEDGER, Ledger, unjudged
 from pytest_convert.plugin.markers import has_opsets, known_failures
@@ -103,7 +103,7 @@ class Caller:
             name = joined(called, place.label) or called
             results.append([])
             try:
-                for result in self._check(source, arguments(), name, known, place):
+                for result in self._check(source, arguments(), name, known, place, called):
                     results[-1].append(result)
                     self._ledger.results.append(result)
             except UsageError as error:
@@ -127,6 +127,7 @@ class Caller:
         name: str | None,
         known: Sequence[KnownFailure],
         place: Place,
+        called: str | None,
     ) -> Iterator[Result]:
         item, run = self._item, self._run
         run.require_own_options()
@@ -140,6 +141,7 @@ class Caller:
             known=[*known, *known_failures(item)],
             command=self._command(place),
             heartbeat=run.heartbeat(item),
+            series=self._series(called),
         )
         job = Job(run.toolchain, cell, arguments)
         if not job.target_names:
@@ -153,6 +155,11 @@ class Caller:
             if is_ours and result.exporter not in (None, job.exporter):
                 text = "this torch has no legacy exporter, so the dynamo exporter was used"
                 item.warn(pytest.PytestWarning(text))
+
+    def _series(self, called: str | None) -> str | None:
+        if len(self._places) > 1 or series.has_others(self._item):
+            return joined(series.of(self._item), called)
+        return None
 
     def _name(self, given: object) -> str | None:
         """Later calls with no name of their own are numbered, so that no cell hides another."""

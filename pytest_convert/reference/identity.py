@@ -7,7 +7,8 @@ value. What cannot be looked into counts by its identity, and so does what an in
 function names, which catches a patch to the library without walking all of it.
 
 A needless difference only costs time. What stays unseen is state outside Python, such as a file,
-and a change inside a table that is a library's global.
+and a change inside a table that is a library's global. Two tests may well differ in just that, so
+only the cells of one call of one test are ever compared.
 """
 
 from __future__ import annotations

@@ -44,10 +44,12 @@ class Oracle:
         shared: SharedOutputs,
         file: Graph | None = None,
         loop: Loop | None = None,
+        series: str | None = None,
     ) -> None:
         """`file` is the graph under test, where the user made it and not the plugin.
 
         With a `loop`, a case is all its steps, and `arrays` gives the inputs of the first.
+        The cells of one `series` share their outputs, as long as their model is the same.
         """
         self.reference, self.generates, self.loop = reference, generates, loop
         self.signature = signature = loop.signature if loop else signature
@@ -67,8 +69,10 @@ class Oracle:
         self.overflow: Callable[[Case], Verdict | None] = lambda case: None
         """The failure that a case would have in real float16."""
         self.expected = functools.lru_cache(maxsize=2)(self._expected)
-        # Later steps have inputs that their case alone does not name.
-        shared.turn_to(None if loop else reference.identity(digest(answer)))
+        if series is None or loop:  # Later steps have inputs that their case alone does not name.
+            shared.turn_to(None)
+        else:
+            shared.turn_to(reference.identity(series, digest(answer)))
         shared.get("plain", arrays, lambda: answer)
         self._shared, self.explicit = shared, explicit
         self._answers = [answer]

@@ -55,7 +55,7 @@ class Oracles:
         self._watch_state(call)
         shared, loop = job.toolchain.shared_outputs, self._loop(call)
         with progress.doing(f"running {reference.title} on the example"):
-            return Oracle(reference, call, explicit, generates, shared, file, loop)
+            return Oracle(reference, call, explicit, generates, shared, file, loop, job.cell.series)
 
     def _watch_state(self, call: Signature) -> None:
         if isinstance(self.reference, GraphReference):
