@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import random
 
 import numpy as np
 import pytest
@@ -246,3 +247,19 @@ def test_generated_values_stay_within_the_declaration(batch, seq, seed, draw):
     assert (made["twice"] == 2 * made["lengths"]).all()
     assert (made["ids"].dtype, made["positive"].dtype) == (np.int32, np.float64)
     assert all(np.array_equal(array, signature.arrays(case)[name]) for name, array in made.items())
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [lambda: [random.random()], lambda: np.random.rand(1), lambda: torch.rand(1)],
+    ids=["python", "numpy", "torch"],
+)
+def test_a_make_that_uses_a_global_generator_gives_the_same_input_again(draw):
+    signature = Signature.build(declare({"x": Input((1,), make=lambda *_: draw())}))
+
+    def made(seed):
+        return signature.arrays(Case.at({}, seed))["x"].item()
+
+    assert made(1) == made(1) != made(2)
+    after = [float(draw()[0]) for _ in range(2) if made(1)]
+    assert after[0] != after[1]

@@ -14,7 +14,7 @@ from pytest_convert.core import nest, phrases
 from pytest_convert.core.arrays import Arrays
 from pytest_convert.core.errors import UsageError, describe, require_known
 from pytest_convert.core.results import Sizes
-from pytest_convert.spec import values, wording
+from pytest_convert.spec import global_random, values, wording
 from pytest_convert.spec.space import Space
 from pytest_convert.spec.tensor import Tensor, at
 
@@ -190,8 +190,10 @@ def _made(
     tensor: Tensor, rng: np.random.Generator, sizes: Sizes, earlier: Mapping[str, Any]
 ) -> Any:
     assert tensor.make is not None
+    [child] = rng.spawn(1)  # This draws nothing from `rng` itself.
     try:
-        return tensor.make(rng, dict(sizes), dict(earlier))
+        with global_random.seeded(int(child.integers(2**32))):
+            return tensor.make(rng, dict(sizes), dict(earlier))
     except UsageError:
         raise
     except Exception as error:
