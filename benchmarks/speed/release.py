@@ -10,6 +10,7 @@ from benchmarks.speed.timing import PYTEST, in_turns, seconds
 
 RELEASE = "808015e"
 ROOT = Path(__file__).parents[2]
+SPEED = "benchmarks/speed"
 
 
 def release(folder: Path) -> None:
@@ -18,7 +19,7 @@ def release(folder: Path) -> None:
         archive = folder / f"{part}.tar"
         subprocess.run(["git", "archive", "-o", archive, RELEASE, part], cwd=ROOT, check=True)
         shutil.unpack_archive(archive, place)
-    shutil.copy(Path(__file__).with_name("real.py"), suite)
+    shutil.copytree(ROOT / SPEED, suite / SPEED)
 
     def compare(title: str, arguments: list[str], is_rerun: bool = False) -> None:
         commands = {}
@@ -32,5 +33,6 @@ def release(folder: Path) -> None:
         print(f"{title:24}{then:6.1f} s, now {now:6.1f} s: {then / now:.2f}x", flush=True)
 
     compare("0.2.0's zoo, rerun", ["models_zoo", "--opsets=9,11"], is_rerun=True)
+    compare("ten small cells, rerun", [f"{SPEED}/suite.py", "--convert-examples=25"], is_rerun=True)
     for name in ("minilm", "resnet", "smollm2"):
-        compare(name, [f"real.py::test_{name}"])
+        compare(name, [f"{SPEED}/real.py::test_{name}"])
