@@ -1,4 +1,4 @@
-"""Seeding the global generators, so that a `make` that draws from them gives the same input again."""
+"""Seeding the global generators, so that a `make` that draws from them can be repeated."""
 
 from __future__ import annotations
 
