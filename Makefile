@@ -53,6 +53,7 @@ gate: .venv/ready
 
 direct: .venv/ready
 	$(BIN)/pip install -q -c constraints.txt timm  # DETR needs it.
+	ALL_FORMS=1 $(BIN)/pytest tests/direct/test_operators.py -n 2
 	$(BIN)/python -m benchmarks.direct
 
 speed: $(JAR)

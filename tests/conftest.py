@@ -14,6 +14,7 @@ import pytest_convert.search.draws  # noqa: F401
 from pytest_convert.core.config import Config
 from pytest_convert.core.known import listed
 from pytest_convert.engine.toolchain import Toolchain
+from pytest_convert.workers.pool import Pool
 from tests import engine
 
 ORT = "--convert-targets=onnxruntime"
@@ -23,6 +24,16 @@ ORT = "--convert-targets=onnxruntime"
 def shared_toolchain():
     with contextlib.closing(Toolchain(Config())) as toolchain:
         yield toolchain
+
+
+@pytest.fixture
+def warm_workers(shared_toolchain, monkeypatch):
+    """Runs in this process fork their workers from the session's servers, and import nothing.
+
+    It is for tests that are not about workers: the servers keep their first folder and environment.
+    """
+    python = shared_toolchain.pool.python
+    monkeypatch.setattr(Pool, "python", lambda self, *arguments: python(*arguments))
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from pytest_convert.cli import main
 from tests.engine import Lambda
 from tests.verdicts.kit import graph
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 DECLARED = [
     "--dim",
     "batch=1:4",

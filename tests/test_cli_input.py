@@ -17,6 +17,7 @@ from pytest_convert.upgrades import suite as upgrade
 from tests.test_own_files import COMMAND, STORED
 from tests.verdicts.kit import graph
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "1"))
 """More rounds search further."""
 REPORT = json.loads((STORED / "report-1.json").read_text())

@@ -6,6 +6,7 @@ import pytest
 
 from pytest_convert.cli import main
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 COMMAND = ["report", "report.json", "-o", "table.md"]
 UNMARKED = r"""| test | a opset 15 cpu paddle | b file cuda onnxruntime |
 | --- | --- | --- |

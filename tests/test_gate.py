@@ -6,6 +6,7 @@ import pytest
 
 from tests.conftest import ORT
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 GATE = "--convert-baseline=baseline.json"
 UPDATE = "--convert-update-baseline"
 SUITE = """

@@ -7,6 +7,8 @@ from pytest_convert import Dim, Input
 from pytest_convert.engine.gate.baseline import Baseline, StoredResult
 from tests.engine import Lambda
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 exporting = torch.onnx.is_in_onnx_export
 X = {"inputs": {"x": ("n", 40)}, "dims": {"n": (1, 64)}, "examples": 40}
 

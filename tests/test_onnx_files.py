@@ -12,6 +12,7 @@ from pytest_convert import Input, Stage, Status, Tool, UsageError, graph
 from tests import faults
 from tests.cases import CASES
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 WEIGHT = np.linspace(-1, 1, 1200, dtype=np.float32).reshape(4, 300)
 
 

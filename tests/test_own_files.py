@@ -12,6 +12,7 @@ import pytest
 from pytest_convert.cli import main
 from tests.conftest import ORT
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 STORED = Path(__file__).with_name("stored")
 COMMAND = [sys.executable, "-c", "import sys, pytest_convert.cli as c; sys.exit(c.main())"]
 USAGE_ERROR = pytest.ExitCode.USAGE_ERROR

@@ -18,6 +18,7 @@ from pytest_convert.spec.signature import Case
 from tests.conftest import ORT
 from tests.verdicts.kit import graph
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 RELU = "g (float[batch,4] x) => (float[batch,4] y) { y = Relu(x) }"
 SCALE = "g (float[batch,2] x) => (float[batch,2] y) <float[2] w = {2, 3}> { y = Mul(x, w) }"
 

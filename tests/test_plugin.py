@@ -9,6 +9,7 @@ import pytest
 
 from tests.conftest import ORT
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 GOOD = "def test_good(convert_roundtrip): convert_roundtrip(Good(), **X)\n"
 FROZEN = "def test_frozen(convert_roundtrip): convert_roundtrip(Frozen(), **X)\n"
 

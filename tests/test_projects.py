@@ -11,6 +11,7 @@ from pytest_convert import Dim, Input
 from tests.conftest import ORT
 from tests.verdicts.kit import needs_dynamo
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 FLAGS = """
 from operator import attrgetter
 

@@ -14,6 +14,7 @@ import pytest
 from pytest_convert.cli import main
 from tests.conftest import ORT
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 NAMES = ["<script>document.title='ran'</script>", "a|b", "::error::", "line\n::error::two"]
 PROBE = """<script>addEventListener("load", () => {
   const count = (selector) => [...document.querySelectorAll(selector)]

@@ -18,7 +18,7 @@ from tests.engine import Lambda
 from tests.lossy import edited, scaling, to_float16, to_int8
 from tests.verdicts.kit import needs_dynamo
 
-pytestmark = pytest.mark.filterwarnings("ignore")
+pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("warm_workers")]
 FEW = {"targets": "onnxruntime", "examples": 5}
 BATCH = {"input_names": ["x"], "dynamic_axes": {"x": {0: "batch"}}, "dynamo": False}
 

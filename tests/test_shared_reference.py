@@ -17,6 +17,7 @@ from pytest_convert.reference.module import ModuleReference
 from tests.conftest import ORT
 from tests.test_transformers import build
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 LIMIT, TABLE = 9, {"limit": 9}
 SETTINGS = types.ModuleType("settings")
 SETTINGS.limit = 9

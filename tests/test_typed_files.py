@@ -15,6 +15,7 @@ from pytest_convert.engine.gate.baseline import Baseline
 from pytest_convert.reports import document, passes
 from tests.test_cli_input import JUNK, REPORT, STORED, places
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
 BASELINES = Path(__file__).parents[1] / ".github" / "baselines"
 
 

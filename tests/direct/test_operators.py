@@ -2,9 +2,13 @@
 
 Rows go through the converter in batches, so a test is a share of the table, and names each row of
 it that fails. A known failure is a row too, and must still fail in the same way.
+
+Each case takes one of the forms, by its name. With ALL_FORMS=1, as in `make direct`, it takes all.
 """
 
+import os
 import re
+import zlib
 
 import pytest
 
@@ -37,9 +41,15 @@ def expected(case, form):
     return "passed"
 
 
+def forms_of(case):
+    if os.environ.get("ALL_FORMS") or any(re.fullmatch(row[0], case.name) for row in KNOWN):
+        return kit.FORMS
+    return [kit.FORMS[zlib.crc32(case.name.encode()) % len(kit.FORMS)]]
+
+
 @pytest.mark.parametrize("share", range(SHARES))
 def test_the_table(shared_toolchain, tmp_path, share):
-    rows = [(case, form) for case in operators.cases().values() for form in kit.FORMS]
+    rows = [(case, form) for case in operators.cases().values() for form in forms_of(case)]
     refused = [row for row in rows if expected(*row) == "refused"]
     others = [row for row in rows if expected(*row) != "refused"]
     batches = [*kit.batches(others, 32), *([row] for row in refused)]
