@@ -111,6 +111,16 @@ def test_samples_alone(ort):
     assert (outcome.samples, outcome.examples, outcome.covered.ranges) == (2, 0, {"n": (2, 40)})
 
 
+def test_an_encoder_is_held_to_what_training_saw_at_padded_positions(ort):
+    layer = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+    model = Lambda(
+        lambda self, x, mask: self.encoder(x, src_key_padding_mask=mask == 0),
+        encoder=torch.nn.TransformerEncoder(layer, 1),
+    )
+    inputs = {"x": (2, 5, 8), "mask": Input.mask((2, 5))}
+    assert ort(model, inputs=inputs, opset=17).message is None
+
+
 def test_the_model_and_torch_are_handed_back_as_they_came(ort):
     model = torch.nn.Sequential(torch.nn.BatchNorm1d(3), torch.nn.Dropout(), torch.nn.Linear(3, 3))
     model[2].eval()
