@@ -148,8 +148,15 @@ def test_a_model_that_differs_only_at_other_sizes_gets_its_own_reference(project
         "@pytest.mark.parametrize('limit', [100, 5])\n"
         "def test(convert_roundtrip, limit): check(convert_roundtrip, limit)",
         "def test(convert_roundtrip): check(convert_roundtrip, 100); check(convert_roundtrip, 5)",
+        "@pytest.mark.parametrize('turn', 'ab')\n"
+        "def test(convert_roundtrip, convert_opset, turn):\n"
+        "    check(convert_roundtrip, {11: 100, 13: 5}[convert_opset])",
+        "@pytest.fixture\n"
+        "def limit(convert_opset): return {11: 100, 13: 5}[convert_opset]\n"
+        "@pytest.mark.parametrize('turn', 'ab')\n"
+        "def test(convert_roundtrip, limit, turn): check(convert_roundtrip, limit)",
     ],
-    ids=["two tests", "two parameters", "two calls"],
+    ids=["two tests", "two parameters", "two calls", "by opset", "by opset in a fixture"],
 )
 def test_models_that_differ_only_outside_python_get_their_own_references(project, tests):
     reads_a_file = """

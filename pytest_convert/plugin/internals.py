@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,20 @@ def asking_fixture(request: pytest.FixtureRequest) -> str | None:
     """The fixture that asked for this one, or None if the test did."""
     name: str | None = request._parent_request.fixturename  # type: ignore[attr-defined]
     return name
+
+
+def requested(item: pytest.Item, apart_from: Collection[str]) -> set[str]:
+    """The fixtures that a test names as arguments, and those that its fixtures name.
+
+    The plugin's own definitions of `apart_from` do not count, but any that override them do.
+    """
+    if not isinstance(item, pytest.Function):
+        return set()
+    names = set(item._fixtureinfo.argnames)
+    for name, definitions in item._fixtureinfo.name2fixturedefs.items():
+        for definition in definitions[1:] if name in apart_from else definitions:
+            names.update(definition.argnames)
+    return names
 
 
 def each_parameter_set(metafunc: pytest.Metafunc) -> Iterator[list[pytest.Mark]]:

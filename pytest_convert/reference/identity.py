@@ -6,9 +6,9 @@ its attributes, its classes, their functions, and whatever those functions name.
 value. What cannot be looked into counts by its identity, and so does what an installed library's
 function names, which catches a patch to the library without walking all of it.
 
-A needless difference only costs time. What stays unseen is state outside Python, such as a file,
-and a change inside a table that is a library's global. Two tests may well differ in just that, so
-only the cells of one call of one test are ever compared.
+A needless difference only costs time. Much stays unseen: files, state in C, context variables, and
+the settings of a library. Two tests may well differ in just that, so this is only a second guard,
+among cells that make the same call and are not told their opset (see `plugin/series.py`).
 """
 
 from __future__ import annotations
