@@ -118,6 +118,14 @@ def warm_exporter(tmp_path_factory):
         )
 
 
+@pytest.fixture(scope="session")
+def warm_dynamo():
+    """The same for the dynamo exporter, which takes seconds to import."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(torch.nn.Tanh(), (torch.ones(1),), dynamo=True, verbose=False)
+
+
 @pytest.fixture
 def project(pytester, warm_exporter, monkeypatch):
     for name in ("CI", "GITHUB_ACTIONS", "GITHUB_STEP_SUMMARY"):

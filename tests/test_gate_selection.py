@@ -63,13 +63,13 @@ def test_under_xdist(three):
     assert changes(three) == [("missing", "test_b.py")]
 
 
-def test_each_exporter_keeps_its_cells(project):
+def test_each_exporter_keeps_its_cells(project, warm_dynamo):
     project.write(TEST.format("it"))
     for exporter, cells in (("legacy", 1), ("dynamo", 2), ("legacy", 2)):
         selected = "--opsets=18", f"--convert-exporter={exporter}"
-        assert project.run(ORT, GATE, UPDATE, *selected, process=True).ret == 0
+        assert project.run(ORT, GATE, UPDATE, *selected).ret == 0
         assert len(ids(project)) == cells
-    assert project.run(ORT, GATE, "--opsets=18", "--convert-exporter=both", process=True).ret == 0
+    assert project.run(ORT, GATE, "--opsets=18", "--convert-exporter=both").ret == 0
     assert project.report["gate"]["compared"] == 2
     assert changes(project) == []
 

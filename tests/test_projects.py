@@ -120,9 +120,9 @@ def test_an_unparametrized_test_runs_each_opset_even_after_one_fails(project, so
 
 @needs_dynamo
 @unparametrized
-def test_an_unparametrized_test_runs_each_exporter(project, source):
+def test_an_unparametrized_test_runs_each_exporter(project, warm_dynamo, source):
     project.write(written(source))
-    result = project.run(ORT, "--opsets=18", "--convert-exporter=both", process=True)
+    result = project.run(ORT, "--opsets=18", "--convert-exporter=both")
     result.assert_outcomes(passed=1)
     assert {cell["exporter"] for cell in project.report["cells"]} == {"legacy", "dynamo"}
 
