@@ -16,14 +16,17 @@ JAR_VERSION := 1.29.0
 JAR_SHA256 := 5933bbc0c6c4d89afc04bf7c11011de23a947509c1352e5bf5936e62a84e4d10
 JAR := build/onnxruntime-$(JAR_VERSION).jar
 
-.PHONY: jar zoo test lint zoo-cuda test-cuda opsets seeds corpus verdicts gate direct repairs models shipping speed routes
+.PHONY: jar zoo test slow lint zoo-cuda test-cuda opsets seeds corpus verdicts gate direct repairs models shipping speed routes
 
 zoo: .venv/ready
 	$(BIN)/pytest --opsets 9,11 $(ARGS)
 
 test: .venv/ready $(JAR)
-	CLASSPATH=$(JAR) $(BIN)/pytest tests -n 2 --dist worksteal --convert-seed=0 $(ARGS)
+	CLASSPATH=$(JAR) $(BIN)/pytest tests -n 2 --dist worksteal --convert-seed=0 -m "not slow" $(ARGS)
 	$(BIN)/pytest models_zoo -n 2 --dist worksteal --opsets 9,11 $(ARGS)
+
+slow: .venv/ready
+	$(BIN)/pytest tests -n 2 --dist worksteal --convert-seed=0 -m slow $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

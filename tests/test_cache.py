@@ -186,6 +186,7 @@ def test_runs_that_share_a_cache_get_whole_entries_or_none(tmp_path):
     assert Cache(tmp_path).fetch("key", tmp_path / "last") in range(3)
 
 
+@pytest.mark.slow
 def test_two_runs_and_xdist_workers_fill_one_cache_at_once(project):
     project.write("""
         @pytest.mark.parametrize("copy", range(4))

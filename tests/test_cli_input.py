@@ -72,6 +72,7 @@ def places(value, path=()):
 
 
 @pytest.mark.parametrize("form", ["markdown", "html"])
+@pytest.mark.slow
 def test_a_report_with_any_part_missing_or_wrong(capsys, folder, form):
     rng, seen = random.Random(0), set()
     for *path, key in places(REPORT):

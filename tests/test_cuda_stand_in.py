@@ -194,6 +194,7 @@ def test_gradients_that_cuda_alone_loses_are_paddles(gpu, on_cuda):
 
 
 @pytest.mark.parametrize("target", RUNTIME)
+@pytest.mark.slow
 def test_the_reproducer_runs_on_the_gpu_or_says_that_it_cannot(gpu, on_cuda, target, tmp_path):
     gpu.behaves(wrong=True)
     given = {"inputs": {"x": (2, 4)}, "examples": 1, "settings": {target: {"threads": 2}}}

@@ -41,7 +41,13 @@ NODES = {
 }
 
 
-@pytest.mark.parametrize(("model", "node"), [(m, n) for m in NODES for n in NODES[m]], ids=str)
+def planted():
+    for model, (*others, last) in NODES.items():
+        yield from (pytest.param(model, node, marks=pytest.mark.slow) for node in others)
+        yield model, last
+
+
+@pytest.mark.parametrize(("model", "node"), list(planted()), ids=str)
 def test_a_fault_planted_in_a_node_is_traced_to_it(paddle, monkeypatch, model, node):
     faults.in_conversion(monkeypatch, functools.partial(faults.wrong_node, name=node))
     dims = dict.fromkeys(model.arguments["dims"], (2, 2))

@@ -74,6 +74,7 @@ def test_the_manual_s_try_fails_on_a_slowdown(suite, capsys):
     assert line in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_bisect_minds_the_suite_s_own_limit(suite, capsys):
     assert main(["bisect", "layers", "1", "2", "--", CLOCKED, "--convert-max-slowdown=1.4"]) == 0
     assert "layers 2 is the first release that breaks" in capsys.readouterr().out

@@ -54,6 +54,7 @@ def test_linked_data_is_simplified(ort, linked):
     assert ort(linked, examples=2, simplify=True).status is Status.PASSED
 
 
+@pytest.mark.slow
 def test_the_command_converts_linked_data(linked, tmp_path):
     program = "import sys; from pytest_convert.cli import main; sys.exit(main())"
     words = ["convert", linked, "--examples=2", "-o", tmp_path / "out"]

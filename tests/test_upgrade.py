@@ -34,6 +34,7 @@ def test_try_shows_a_regression_and_leaves_the_environment_alone(project, index,
     assert [path.name for path in installed] == ["layers-5.dist-info"]
 
 
+@pytest.mark.slow
 def test_bisect_names_the_release_and_what_it_passed_over(index, capsys):
     assert main(["bisect", "layers", "2", "5", "--", ORT]) == 0
     printed = capsys.readouterr().out

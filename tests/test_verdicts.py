@@ -224,6 +224,7 @@ def test_the_catalogue_is_large_enough() -> None:
 @pytest.mark.parametrize(
     "name", ["conv2d-256-channels", "global-avg-pool2d", "instance-norm2d", "argsort", "bert"]
 )
+@pytest.mark.slow
 def test_a_sound_conversion_passes(harness: Harness, name: str) -> None:
     verdicts = sound.check_model(harness, MODELS[name], [SEED], DTYPES)
     assert {verdict.target for verdict in verdicts} >= {"onnxruntime", "paddle", "sequential"}
@@ -231,6 +232,7 @@ def test_a_sound_conversion_passes(harness: Harness, name: str) -> None:
 
 
 @pytest.mark.parametrize("name", ["mixed-units", "top5", "layer-norm-opset13"])
+@pytest.mark.slow
 def test_every_mutant_is_caught(harness: Harness, name: str) -> None:
     verdicts = mutants.check_model(harness, MODELS[name], SEED, DTYPES)
     assert {verdict.dtype for verdict in verdicts} == set(DTYPES)
@@ -239,6 +241,7 @@ def test_every_mutant_is_caught(harness: Harness, name: str) -> None:
 
 @pytest.mark.parametrize("past", gated.PASTS)
 @pytest.mark.parametrize("name", ["gru", "hardswish"])
+@pytest.mark.slow
 def test_the_gate_shows_no_change_until_a_mutant_turns_it_red(harness, name, past):
     verdicts = gated.check_model(harness, MODELS[name], SEED, ["float32"], past)
     assert {verdict.past for verdict in verdicts} == {past}

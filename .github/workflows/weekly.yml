@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [opsets, seeds, corpus, verdicts, gate, direct, repairs, models, routes, shipping, speed]
+        target: [slow, opsets, seeds, corpus, verdicts, gate, direct, repairs, models, routes, shipping, speed]
     env:
       TARGET: ${{ matrix.target }}
     steps:

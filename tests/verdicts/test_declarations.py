@@ -109,6 +109,7 @@ def test_a_bfloat16_value_inside_a_file(convert_onnx, tmp_path):
 
 
 @needs_dynamo
+@pytest.mark.slow
 def test_dynamo_at_opset_23(pytester):
     """Report: https://github.com/microsoft/onnxruntime/issues/29020"""
     source = """
