@@ -156,6 +156,29 @@ def test_floats_behind_a_close_decision_may_follow_it():
     assert expected.judge([np.float32([0, 0])]).wrong
 
 
+def peaks(heat):
+    return heat * (torch.nn.functional.max_pool2d(heat, 3, 1, 1) == heat)
+
+
+def test_any_of_several_close_values_may_be_the_largest():
+    """The target computes in float64, which is legal, and so finds some other peaks."""
+    weight = torch.randn(4, 3, 3, 3, generator=torch.Generator().manual_seed(0)) / 9
+
+    def heat(x):
+        bias = torch.full((4,), -0.3, dtype=x.dtype)
+        return torch.nn.functional.conv2d(x, weight.to(x.dtype), bias).sigmoid()
+
+    for seed in range(20):
+        x = np.random.default_rng(seed).normal(0, 1e-5, (1, 3, 48, 48)).astype(np.float32)
+        x[..., 0, 0] = 1
+        expected = expected_on(lambda x: peaks(heat(x)), x)
+        theirs = heat(torch.from_numpy(x).double()).float()
+        got = peaks(theirs).numpy()
+        assert not expected.judge([got]).wrong, seed
+    got[0, 0, 0, 0] = theirs[0, 0, 0, 0].item() - got[0, 0, 0, 0]  # No close decision.
+    assert expected.judge([got]).wrong
+
+
 def test_a_close_decision_may_change_a_shape():
     expected = expected_on(lambda x: x[x * 0.1 > 0.05], [0.50000006, 0.7, 0.1])
     assert expected.judge([np.float32([0.7])]).undecided

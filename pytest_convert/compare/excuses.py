@@ -31,6 +31,9 @@ _HASTY_RUNS = 5
 else take every run there is. Five include one that merges close values."""
 _MOSTLY = 0.5
 """Where the scouts reach a smaller share of the wrong elements, more runs would be wasted."""
+_SCOUTS_MISS, _SCOUTS_MISS_SHARE = 8, 0.1
+"""How many flips the scouts may miss by chance, and what share of all flips besides. A decision
+among several close values, such as which is the largest, may go one way in every scout."""
 
 
 @dataclass(frozen=True)
@@ -54,13 +57,16 @@ class Excuses:
         self._cap = self._pick(tolerance.cap(witness.evaluation.outputs[index], format))
         self.visible: Array = self._error > self._cap
 
-    def find(self) -> Findings:
-        """Add runs until no element is wrong, or until more runs cannot help."""
+    def find(self, decides: bool) -> Findings:
+        """Add runs until no element is wrong, or until more runs cannot help.
+
+        `decides` says whether the model makes decisions, which noise may flip.
+        """
         witness = self._witness
         findings = self.so_far()
         while findings.wrong.any():
             due = witness.runs >= _SCOUT_AFTER or (findings.wrong & self.visible).any()
-            if due and self._beyond_scouts(findings.wrong):
+            if due and self._beyond_scouts(findings.wrong, decides):
                 break
             if not witness.run_again():
                 break
@@ -103,7 +109,7 @@ class Excuses:
             possible.fill(True)
         return Findings(~passed & ~possible, ~passed & possible, allowed)
 
-    def _beyond_scouts(self, wrong: Array) -> bool:
+    def _beyond_scouts(self, wrong: Array, decides: bool) -> bool:
         """Whether most wrong elements are out of the reach of far more noise."""
         scouts: Spread = self._witness.scouts[self._index]
         if len(scouts.shapes) > 1:
@@ -114,6 +120,9 @@ class Excuses:
         else:
             reach = self._reach_of_ties(scouts) if self._witness.tied else _FLIP_SLACK * gap
             reached = (self._error <= reach) | self._pick(scouts.blown)
+        by_chance = _SCOUTS_MISS + _SCOUTS_MISS_SHARE * np.count_nonzero(self.visible)
+        if decides and np.count_nonzero(wrong & ~reached) <= by_chance:
+            return False
         return bool(reached[wrong].mean() < _MOSTLY)
 
     def _reach_of_ties(self, spread: Spread) -> Array:

@@ -94,7 +94,7 @@ class Output:
             return self.differing(want, got, over, floor)
         if self.survey.coarsest in formats.HALVES:
             witness.try_other_width()
-        findings = excuses.glance() if hasty else excuses.find()
+        findings = excuses.glance() if hasty else excuses.find(decides)
         if stated and want.dtype.kind == "f":  # Only a decision or a tie excuses more than that.
             excused = ~findings.wrong if witness.tied else findings.undecided
             findings = Findings(~excused, excused, np.zeros(()))
